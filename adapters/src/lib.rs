@@ -1,0 +1,39 @@
+//! Reads the session logs of coding agents into one model, and turns edits into byte splices.
+//!
+//! Only this crate knows a format. A new agent is a module that implements [`Adapter`] and a line
+//! in [`all`].
+
+mod adapter;
+mod claude;
+mod context;
+mod fault;
+mod host;
+pub mod intent;
+pub mod json;
+mod kiro;
+pub mod lines;
+pub mod media;
+mod model;
+pub mod note;
+mod processes;
+mod rewrite;
+mod salvage;
+mod source;
+
+pub use adapter::{Adapter, Beside, Discovery, Fork, Openness, Target, modified};
+pub use context::Context;
+pub use fault::{Code, Fault, Severity, counted};
+pub use host::Host;
+pub use intent::{Intent, Picture};
+pub use model::{Bulk, BulkKind, Call, Echo, Item, ItemId, Kind, Location, Reach, Refusal, Session};
+pub use processes::Processes;
+pub use rewrite::{FileChange, Form, Recallable, Rewrite, Splice};
+pub use source::{OpenFile, Source, Span};
+
+/// Every format that vac knows.
+pub fn all() -> Vec<Box<dyn Adapter>> {
+    vec![Box::new(claude::Claude::default()), Box::new(kiro::Flat), Box::new(kiro::Directory)]
+}
+
+/// How the name of every temporary file of vac's ends. No agent loads such a file.
+pub const TEMPORARY: &str = ".vac-tmp";

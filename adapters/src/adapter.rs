@@ -1,0 +1,205 @@
+//! What vac needs to know about an agent's format.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+
+use crate::context::Context;
+use crate::host::Host;
+use crate::intent::Edit;
+use crate::json::Value;
+use crate::model::{Location, Session};
+use crate::processes::Processes;
+use crate::rewrite::{FileChange, Rewrite};
+use crate::source::Source;
+
+/// A log that has been quiet for this long is taken to be closed, where there is no better evidence.
+pub const QUIET: Duration = Duration::from_secs(5 * 60);
+
+pub trait Adapter: Send + Sync {
+    /// The agent's name in `--tool` and in reports. Several layouts may share one.
+    fn tool(&self) -> &'static str;
+
+    /// Names this format in archives. It never changes.
+    fn layout(&self) -> &'static str;
+
+    /// The stores to search; the first is the one that the agent writes to.
+    fn roots(&self, host: &Host) -> Vec<PathBuf>;
+
+    /// The variables that [`Self::roots`] reads, which a scheduled run needs too.
+    fn variables(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The id of the session that vac runs inside.
+    fn current_id(&self, _host: &Host) -> Option<String> {
+        None
+    }
+
+    fn discover(&self, root: &Path) -> Discovery;
+
+    /// The session that `path` names, if it is of this format. `head` is the start of that file.
+    fn identify(&self, path: &Path, head: &[u8]) -> Option<Location>;
+
+    /// Reads `log`, which is the session's log or a planned version of it.
+    fn read(&self, location: &Location, log: &dyn Source, beside: &Beside) -> io::Result<Session>;
+
+    fn openness(
+        &self,
+        location: &Location,
+        session: &Session,
+        now: Timestamp,
+        processes: &Processes,
+    ) -> Openness;
+
+    /// Takes the client's own lock, where it has one that keeps it out.
+    fn hold(&self, _location: &Location, _now: Timestamp) -> io::Result<Option<tempfile::TempPath>> {
+        Ok(None)
+    }
+
+    /// Makes `edits` in one record and in the copies that it holds. With no edits, drops its bulk.
+    fn edit_record(&self, record: Value, edits: &[Edit], out: &mut Rewrite);
+
+    /// Tells the client that the context now has this size. `out` holds the edits made with it.
+    fn resize(&self, target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()>;
+
+    /// Updates files that point into the log. `moved` maps an old offset to its new one.
+    fn follow_offsets(&self, _location: &Location, _moved: &dyn Fn(u64) -> u64) -> Vec<FileChange> {
+        Vec::new()
+    }
+
+    /// Describes a copy of the session under a new id.
+    fn fork(&self, target: &Target) -> io::Result<Fork>;
+
+    /// The command that resumes a session, as words.
+    fn resume_command(&self, id: &str) -> Vec<String>;
+
+    /// The files and folders of a session that exist, the log included.
+    fn paths(&self, location: &Location) -> Vec<PathBuf>;
+
+    /// Whether a session of this id may have a file at this place in a store.
+    fn owns(&self, id: &str, relative: &Path) -> bool;
+
+    /// Where in a store a log belongs that comes with nothing but its id and its start.
+    fn place(&self, _id: &str, _head: &[u8]) -> Option<PathBuf> {
+        None
+    }
+
+    /// Whether a subagent is a session of its own, which names its parent in [`Session::parent`].
+    fn stores_subagents_apart(&self) -> bool {
+        false
+    }
+
+    /// The age at which the client deletes a session by itself.
+    fn retention(&self, _root: &Path) -> Option<Duration> {
+        None
+    }
+
+    /// The modification time for a log that vac creates: fresh, without looking open.
+    fn fresh_mtime(&self, now: SystemTime) -> SystemTime {
+        now
+    }
+}
+
+#[derive(Default)]
+pub struct Discovery {
+    pub sessions: Vec<Location>,
+    /// Side folders whose session is gone, as the session that they belonged to.
+    pub orphans: Vec<Location>,
+    pub unreadable: Vec<(PathBuf, io::Error)>,
+}
+
+impl Discovery {
+    /// The names in a folder, and which are folders. A folder that does not exist is empty.
+    pub(crate) fn entries(&mut self, folder: &Path) -> Vec<(String, bool)> {
+        let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let entries = entries.unwrap_or_else(|error| {
+            if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) {
+                self.unreadable.push((folder.to_owned(), error));
+            }
+            Vec::new()
+        });
+        let is_folder = |entry: &fs::DirEntry| {
+            entry.file_type().is_ok_and(|kind| kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()))
+        };
+        entries
+            .iter()
+            .filter_map(|entry| Some((entry.file_name().into_string().ok()?, is_folder(entry))))
+            .collect()
+    }
+}
+
+/// The small files beside a log, as they will be once the planned changes are made.
+#[derive(Clone, Default)]
+pub struct Beside {
+    pub changes: Vec<FileChange>,
+}
+
+impl Beside {
+    pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        match self.changes.iter().find(|change| change.path == path) {
+            Some(change) => change.content.clone().ok_or(io::ErrorKind::NotFound.into()),
+            None => fs::read(path),
+        }
+    }
+
+    pub fn change(&mut self, change: FileChange) {
+        self.changes.retain(|earlier| earlier.path != change.path);
+        self.changes.push(change);
+    }
+}
+
+/// A session and the bytes that it was read from.
+pub struct Target<'a> {
+    pub location: &'a Location,
+    pub session: &'a Session,
+    pub log: &'a dyn Source,
+    pub beside: &'a Beside,
+}
+
+pub struct Fork {
+    pub location: Location,
+    /// Turns the log into the copy's, and names the copy's metadata.
+    pub rewrite: Rewrite,
+    /// Side files and folders to copy, from and to.
+    pub side_files: Vec<(PathBuf, PathBuf)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Openness {
+    Closed,
+    /// With the evidence.
+    Open(String),
+    Unknown(String),
+}
+
+impl Openness {
+    /// The rule for a client that leaves no evidence of its own.
+    pub(crate) fn by_quiet(
+        written: Option<Timestamp>,
+        session: &Session,
+        names: &[&str],
+        now: Timestamp,
+        processes: &Processes,
+    ) -> Self {
+        if written.is_some_and(|written| now.duration_since(written).as_secs() < QUIET.as_secs() as i64) {
+            Self::Unknown("it was written to in the last five minutes".into())
+        } else if session.cwd.as_ref().is_some_and(|cwd| processes.any_runs_in(names, cwd.as_ref())) {
+            Self::Unknown(format!("{} runs in its directory", names[0]))
+        } else {
+            Self::Closed
+        }
+    }
+}
+
+pub fn modified(path: &Path) -> Option<Timestamp> {
+    path.metadata().ok()?.modified().ok()?.try_into().ok()
+}
+
+/// The title of a copy.
+pub(crate) fn copy_title(session: &Session) -> String {
+    format!("{} (vac copy)", session.title.as_deref().unwrap_or("Untitled"))
+}

@@ -1,0 +1,153 @@
+//! Changes to rows. Every row keeps its uuid, its link and its usage.
+
+use std::io;
+
+use serde_json::json;
+
+use super::blocks::{drop_from_reply, text_block};
+use super::{OUTDATED, STARTING_TOKENS};
+use crate::adapter::copy_title;
+use crate::intent::{Change, Edit};
+use crate::json::{Type, Value, quote};
+use crate::lines::{for_each_record, with_record};
+use crate::media::to_base64_string;
+use crate::{Context, Rewrite, Span, Target};
+
+/// Values up to this size are ids, names and counts, which the client may rely on.
+const SMALL: u64 = 100;
+
+pub fn record(record: Value, edits: &[Edit], out: &mut Rewrite) {
+    let [message, attachment, display_copy, progress] =
+        record.pick(["message", "attachment", "toolUseResult", "data"]);
+    let content = message.get("content").or(attachment.get("prompt"));
+    for edit in edits {
+        match &edit.change {
+            Change::Stub { json, recall } => out.stash(edit.payload.span(), json.clone(), *recall),
+            Change::Drop => {}
+            _ => match media_block(content, edit.payload.span()) {
+                Some(block) => media(block, edit, out),
+                None => mentioned_image(attachment, edit, out),
+            },
+        }
+    }
+    let dropped: Vec<_> = edits.iter().filter(|edit| matches!(edit.change, Change::Drop)).collect();
+    if let Some(first) = dropped.first() {
+        let goes = |block: Value| dropped.iter().any(|edit| edit.payload.span() == block.span());
+        drop_from_reply(content, first.item.alone, goes, out);
+    }
+    let bulk = if record.get("type") == "progress" { progress } else { display_copy };
+    for_each_bulky(bulk, |value| {
+        out.replace(value.span(), if value.is_string() { "\"\"" } else { "[]" });
+    });
+}
+
+/// The image or document block that holds `payload`, at the top level or inside a result.
+fn media_block(content: Value, payload: Span) -> Option<Value> {
+    let (_, block) = content.element_around(payload)?;
+    Some(block.get("content").element_around(payload).map_or(block, |(_, inner)| inner))
+}
+
+fn media(block: Value, edit: &Edit, out: &mut Rewrite) {
+    match &edit.change {
+        Change::Note { text, recall } => {
+            out.replace_around(block.span(), edit.payload.span(), text_block(text), *recall)
+        }
+        Change::Picture(picture) => {
+            out.replace(edit.payload.span(), to_base64_string(&picture.bytes));
+            out.set(block.get("source"), "media_type", &quote(&picture.format.media_type()));
+        }
+        _ => {}
+    }
+}
+
+/// An `@picture` is an attachment in the shape of a file that was read.
+fn mentioned_image(attachment: Value, edit: &Edit, out: &mut Rewrite) {
+    let content = attachment.get("content");
+    match &edit.change {
+        Change::Note { text, recall } => {
+            let path = attachment.get("filename").text();
+            let file =
+                json!({ "filePath": path, "content": text, "numLines": 1, "startLine": 1, "totalLines": 1 });
+            out.replace_around(
+                content.span(),
+                edit.payload.span(),
+                json!({ "type": "text", "file": file }).to_string(),
+                *recall,
+            );
+        }
+        Change::Picture(picture) => {
+            out.replace(edit.payload.span(), to_base64_string(&picture.bytes));
+            out.set(content.get("file"), "type", &quote(&picture.format.media_type()));
+        }
+        _ => {}
+    }
+}
+
+/// Visits the long strings and lists of a display copy. Emptying them keeps every key and type,
+/// which the terminal interface needs.
+fn for_each_bulky(copy: Value, mut visit: impl FnMut(Value)) {
+    let mut pending = Vec::new();
+    let mut next = Some(copy);
+    while let Some(value) = next.or_else(|| pending.pop()) {
+        next = None;
+        match value.kind() {
+            _ if value.span().len() <= SMALL => {}
+            Type::String | Type::Array | Type::Integers => visit(value),
+            _ => {
+                for (_, member) in value.members().filter(|(key, _)| !key.inner().ends_with(b"Path")) {
+                    if member.span().len() > SMALL {
+                        pending.extend(next.replace(member));
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn bulk_bytes(copy: Value) -> u64 {
+    let mut bytes = 0;
+    for_each_bulky(copy, |value| bytes += value.span().len() - 2);
+    bytes
+}
+
+/// The client sizes the context from the last reply's usage, and of two rows with one uuid it
+/// takes the later. Cost tools take the earlier. So a copy of the row carries the new size.
+pub fn resize(target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {
+    let session = target.session;
+    if let Some(refusal) = &session.refusal {
+        with_record(target.log, refusal.line, |record| out.set(record, OUTDATED, "true"))?;
+    }
+    let Some(line) = session.usage_line else { return Ok(()) };
+    let tokens = session.tokens_through(line, size);
+    let usage = json!({
+        "input_tokens": tokens, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0, "output_tokens": 0,
+    });
+    with_record(target.log, line, |record| {
+        let mut change = Rewrite::replacing(record.get("message").get("usage").span(), usage.to_string());
+        change.set(record, STARTING_TOKENS, &size.starting.to_string());
+        if record.get(STARTING_TOKENS).exists() {
+            return out.extend(change);
+        }
+        // Older releases put a cost on the row itself.
+        if record.get("costUSD").exists() {
+            change.set(record, "costUSD", "0");
+        }
+        change.splices.extend(out.splices.iter().filter(|splice| line.contains(splice.span)).cloned());
+        out.insert(line.end, [b"\n", &change.applied_to(record.span(), record.raw())[..]].concat());
+    })
+}
+
+/// Makes the log that of a new session, with a title that tells it from the original.
+pub fn rename(target: &Target, id: &str) -> io::Result<Rewrite> {
+    let mut out = Rewrite::default();
+    let mut terminated = true;
+    for_each_record(target.log, |line, record| {
+        terminated = line.terminated;
+        let ids = record.into_iter().flat_map(|record| record.pick(["sessionId", "session_id"]));
+        ids.filter(|old| *old == target.location.id.as_str())
+            .for_each(|old| out.replace(old.span(), quote(id)));
+    })?;
+    let title = json!({ "type": "custom-title", "customTitle": copy_title(target.session), "sessionId": id });
+    out.insert(target.log.size(), format!("{}{title}\n", if terminated { "" } else { "\n" }));
+    Ok(out)
+}

@@ -1,0 +1,119 @@
+//! Claude Code: one JSONL transcript a session, whose rows form a tree by `parentUuid`.
+
+mod blocks;
+mod chain;
+mod edit;
+mod links;
+mod pairing;
+mod read;
+mod refusal;
+mod registry;
+mod rows;
+mod store;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::intent::Edit;
+use crate::json::Value;
+use crate::{
+    Adapter, Beside, Context, Discovery, Fork, Host, Location, Openness, Processes, Rewrite, Session, Source,
+    Target,
+};
+
+/// On the copy of a reply that carries vac's estimate in place of the recorded usage.
+const STARTING_TOKENS: &str = "vacStartingTokens";
+/// On an API error that was recorded before vac changed the conversation.
+const OUTDATED: &str = "vacOutdated";
+
+#[derive(Default)]
+pub struct Claude {
+    loose_files: store::LooseFiles,
+}
+
+impl Adapter for Claude {
+    fn tool(&self) -> &'static str {
+        "claude"
+    }
+
+    fn layout(&self) -> &'static str {
+        "claude"
+    }
+
+    fn roots(&self, host: &Host) -> Vec<PathBuf> {
+        vec![host.path("CLAUDE_CONFIG_DIR").unwrap_or_else(|| host.home.join(".claude"))]
+    }
+
+    fn variables(&self) -> &'static [&'static str] {
+        &["CLAUDE_CONFIG_DIR"]
+    }
+
+    fn current_id(&self, host: &Host) -> Option<String> {
+        Some(host.var("CLAUDE_CODE_SESSION_ID")?.to_str()?.to_owned())
+    }
+
+    fn discover(&self, root: &Path) -> Discovery {
+        store::discover(root)
+    }
+
+    fn identify(&self, path: &Path, head: &[u8]) -> Option<Location> {
+        store::identify(path, head)
+    }
+
+    fn read(&self, _: &Location, log: &dyn Source, _: &Beside) -> io::Result<Session> {
+        read::read(log)
+    }
+
+    fn openness(
+        &self,
+        location: &Location,
+        session: &Session,
+        now: Timestamp,
+        processes: &Processes,
+    ) -> Openness {
+        registry::openness(location, session, now, processes)
+    }
+
+    fn edit_record(&self, record: Value, edits: &[Edit], out: &mut Rewrite) {
+        edit::record(record, edits, out);
+    }
+
+    fn resize(&self, target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {
+        edit::resize(target, size, out)
+    }
+
+    fn fork(&self, target: &Target) -> io::Result<Fork> {
+        let id = uuid::Uuid::new_v4().to_string();
+        let from = target.location;
+        let location =
+            Location { log: from.log.with_file_name(format!("{id}.jsonl")), id, root: from.root.clone() };
+        Ok(Fork {
+            rewrite: edit::rename(target, &location.id)?,
+            side_files: store::side_folders(from).into_iter().zip(store::side_folders(&location)).collect(),
+            location,
+        })
+    }
+
+    fn resume_command(&self, id: &str) -> Vec<String> {
+        ["claude", "--resume", id].map(String::from).into()
+    }
+
+    fn paths(&self, location: &Location) -> Vec<PathBuf> {
+        store::paths(location, &self.loose_files)
+    }
+
+    fn owns(&self, id: &str, relative: &Path) -> bool {
+        store::owns(id, relative)
+    }
+
+    fn place(&self, id: &str, head: &[u8]) -> Option<PathBuf> {
+        store::place(id, head)
+    }
+
+    fn retention(&self, root: &Path) -> Option<Duration> {
+        Some(store::retention(root))
+    }
+}

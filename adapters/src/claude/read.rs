@@ -1,0 +1,165 @@
+//! Puts the indexed rows and the replayed chain together as a [`Session`].
+
+use std::io;
+
+use foldhash::{HashMap, HashSet};
+
+use super::chain::Chain;
+use super::links::Links;
+use super::rows::{Row, RowKind, Transcript};
+use super::{pairing, refusal};
+use crate::context::{self, Reading};
+use crate::lines::for_each_record;
+use crate::{Code, Context, Fault, Kind, Reach, Rewrite, Session, Severity, Source};
+
+const SMALL_WINDOW: u64 = 200_000;
+const LARGE_WINDOW: u64 = 1_000_000;
+
+pub fn read(log: &dyn Source) -> io::Result<Session> {
+    let mut transcript = Transcript::default();
+    for_each_record(log, |line, record| transcript.add(line, record))?;
+
+    let chain = Chain::resolve(&transcript);
+    let order = chain.replayed();
+    let mut replayed = vec![false; chain.rows.len()];
+    order.iter().for_each(|&at| replayed[at] = true);
+    let sent_rows: Vec<&Row> = order.iter().map(|&at| &chain.rows[at]).collect();
+    let refusal = refusal::at_tail(&sent_rows, log)?;
+
+    let mut faults = Links { transcript: &transcript, chain: &chain, replayed: &replayed, log }.faults()?;
+    faults.extend(pairing::faults(&transcript, &chain, &order, log)?);
+    if let Some(refusal) = &refusal {
+        faults.extend(refusal::faults(refusal, &sent_rows, log)?);
+    }
+    let blames_blank_text =
+        refusal.as_ref().is_some_and(|refusal| refusal.text.contains("text content blocks"));
+    let blank_replies = transcript.blocks.blank_replies.iter().filter(|_| blames_blank_text);
+    let thinking_from = sent_rows.iter().rposition(|row| row.strips_thinking).unwrap_or(0);
+    let is_stripped =
+        |at: usize, code| code == Code::UnsignedThinking && order[..thinking_from].contains(&at);
+    let in_rows = transcript.blocks.faults.iter().chain(blank_replies);
+    faults.extend(
+        in_rows
+            .filter(|(at, fault)| replayed[*at] && !is_stripped(*at, fault.code))
+            .map(|(_, fault)| fault.clone()),
+    );
+    if chain.rows.is_empty() && (transcript.custom_title.is_some() || transcript.generated_title.is_some()) {
+        let detail = "the session has a title but no messages";
+        faults.push(Fault::new(Code::EmptySession, Severity::Note, 0, detail, Rewrite::default()));
+    }
+
+    let (boundary, preserved, has_repeats) =
+        (chain.boundary, chain.preserved, chain.by_id.len() < chain.rows.len());
+    let mut session = std::mem::take(&mut transcript.session);
+    session.faults.extend(faults);
+    session.size = log.size();
+    session.refusal = refusal;
+    let named = transcript.custom_title.take().or(transcript.generated_title.take());
+    session.title = named.or(session.title.take()).or(transcript.summary_title.take());
+
+    let rows = &transcript.rows;
+    let is_listed = |row: &Row| transcript.preserved.list.contains(&row.id);
+    for row in rows[..boundary.unwrap_or(0)].iter().filter(|row| !is_listed(row)) {
+        session.items[row.items.clone()].iter_mut().for_each(|item| item.reach = Reach::Summarised);
+    }
+    attach_results(&mut session, &transcript, &order);
+    let readings = select(&mut session, rows, &order, &preserved, thinking_from);
+    if has_repeats || rows.iter().any(|row| row.copy_of.is_some()) {
+        link_copies(&mut session, rows);
+    }
+    size_context(&mut session, &transcript, readings);
+    Ok(session)
+}
+
+/// Ties what each result holds to its call. Where an id is used twice, the call that is sent wins.
+fn attach_results(session: &mut Session, transcript: &Transcript, order: &[usize]) {
+    let mut calls: HashMap<u64, usize> =
+        session.calls.iter().enumerate().map(|(at, call)| (call.key, at)).collect();
+    let sent = order.iter().flat_map(|&at| &session.items[transcript.rows[at].items.clone()]);
+    calls.extend(sent.filter(|item| item.kind == Kind::Call).filter_map(|item| Some((item.key, item.call?))));
+    for result in &transcript.blocks.results {
+        let items = session.items[transcript.rows[result.row].items.clone()].iter_mut();
+        items
+            .filter(|item| result.block.contains(item.span))
+            .for_each(|item| item.call = calls.get(&result.key).copied());
+    }
+}
+
+#[derive(Default)]
+struct Readings {
+    first: Option<Reading>,
+    last: Option<Reading>,
+    /// From the newest size that vac wrote.
+    starting: Option<u64>,
+    last_is_estimate: bool,
+}
+
+/// Lists the items that are sent, and places the recorded usage among them.
+fn select(
+    session: &mut Session,
+    rows: &[Row],
+    order: &[usize],
+    preserved: &[usize],
+    thinking_from: usize,
+) -> Readings {
+    let speaks = |row: &&Row| session.items[row.items.clone()].iter().any(|item| item.kind != Kind::Thinking);
+    let speaking: HashSet<u64> =
+        order.iter().map(|&at| &rows[at]).filter(speaks).map(|row| row.message).collect();
+    let (mut sent, mut readings) = (Vec::new(), Readings::default());
+    for (position, &at) in order.iter().enumerate() {
+        let (row, before) = (&rows[at], sent.len());
+        for id in row.items.clone() {
+            let item = &mut session.items[id];
+            item.alone = !speaking.contains(&row.message);
+            if item.kind != Kind::Thinking || position >= thinking_from {
+                sent.push(id);
+            }
+        }
+        if let Some(usage) = row.usage.filter(|_| !preserved.contains(&at)) {
+            readings.first.get_or_insert(Reading { items: before, tokens: usage.input });
+            readings.last = Some(Reading { items: sent.len(), tokens: usage.input + usage.output });
+            readings.starting = usage.starting.or(readings.starting);
+            readings.last_is_estimate = usage.starting.is_some();
+            session.usage_line = Some(row.line);
+        }
+    }
+    session.set_sent(sent);
+    readings
+}
+
+fn link_copies(session: &mut Session, rows: &[Row]) {
+    let mut origins: HashMap<u64, u64> = HashMap::default();
+    session.link_copies(rows.iter().map(|row| {
+        let origin = row.copy_of.map_or(row.id, |copied| origins.get(&copied).copied().unwrap_or(copied));
+        origins.insert(row.id, origin);
+        (origin, row.items.clone())
+    }));
+}
+
+fn size_context(session: &mut Session, transcript: &Transcript, readings: Readings) {
+    let generation = generation(&transcript.model);
+    if generation >= (4, 7) {
+        for item in &mut session.items {
+            if let Some((width, height)) = item.media.as_ref().and_then(|media| media.pixels) {
+                item.weight = context::image_weight(width, height, 2576, 4784);
+            }
+        }
+    }
+    // The transcript names no window. Usage past the small one proves the large one.
+    let replies = transcript.rows.iter().filter(|row| row.kind == RowKind::Assistant);
+    let outgrew_small = replies
+        .filter_map(|row| row.usage)
+        .any(|usage| usage.starting.is_none() && usage.input > SMALL_WINDOW);
+    let window = if generation.0 >= 5 || outgrew_small { LARGE_WINDOW } else { SMALL_WINDOW };
+    session.media_cap = Some(if window == LARGE_WINDOW { 600 } else { 100 });
+    let starting = readings.starting.or_else(|| context::starting_tokens(session, readings.first?));
+    session.context = Context::calibrate(session, starting, readings.last, window);
+    session.context.estimated |= readings.last_is_estimate;
+}
+
+/// `claude-opus-4-7` is (4, 7).
+fn generation(model: &str) -> (u32, u32) {
+    let mut numbers =
+        model.split(['-', '.', '[']).filter(|part| part.len() <= 2).filter_map(|part| part.parse().ok());
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}

@@ -1,0 +1,115 @@
+//! The API error that ends a session, and the faults that nothing else in the file gives away.
+
+use std::io;
+
+use super::blocks::{drop_from_reply, text_block};
+use super::rows::{Row, RowKind};
+use crate::json::Value;
+use crate::lines::with_record;
+use crate::{Code, Fault, Refusal, Rewrite, Severity, Source, note};
+
+/// What marks an error as the request's own fault, unlike an outage or a rate limit.
+const REFUSALS: [&str; 7] =
+    ["error: 400", "error: 413", "invalid_request", "request_too_large", "too long", "too large", "pdf"];
+
+/// `rows` is the replayed conversation.
+pub fn at_tail(rows: &[&Row], log: &dyn Source) -> io::Result<Option<Refusal>> {
+    let mut since_reply =
+        rows.iter().rev().take_while(|row| row.kind != RowKind::Assistant || row.is_synthetic);
+    let Some(row) = since_reply.find(|row| row.is_api_error) else { return Ok(None) };
+    with_record(log, row.line, |record| {
+        let shown = record.get("message").get("content").nth(0).get("text");
+        let text = [shown, record.get("errorDetails")].map(|part| part.text().unwrap_or_default()).join(" ");
+        let evidence = format!("{text} {}", record.get("error").text().unwrap_or_default()).to_lowercase();
+        REFUSALS
+            .iter()
+            .any(|mark| evidence.contains(mark))
+            .then(|| Refusal { text: text.trim().into(), line: row.line })
+    })
+}
+
+pub fn faults(refusal: &Refusal, rows: &[&Row], log: &dyn Source) -> io::Result<Vec<Fault>> {
+    let text = refusal.text.to_lowercase();
+    let says = |marks: &[&str]| marks.iter().any(|mark| text.contains(mark));
+    let mut rows = rows
+        .iter()
+        .filter(|row| matches!(row.kind, RowKind::User | RowKind::Assistant))
+        .copied()
+        .collect::<Vec<_>>();
+    type Mender<'a> = &'a dyn Fn(Value, &mut Rewrite);
+    let (code, detail, mender): (_, _, Mender) =
+        if says(&["`thinking`", "thinking block", "different conversation", "thinking.signature"]) {
+            (Code::ThinkingRejected, "the API rejects the session's thinking blocks", &drop_thinking)
+        } else if says(&["tool reference", "tool_reference", "tool_name"]) {
+            (Code::StaleToolReference, "a result loads a tool that no longer exists", &|record, out| {
+                unload_tools(record, &text, out)
+            })
+        } else if says(&["advisor tool result", "encrypted_content"]) {
+            (Code::ServerBlock, "the API no longer accepts a server tool's result", &drop_server_blocks)
+        } else if says(&["previous_message_id"]) {
+            let tail = rows.iter().rposition(|row| row.kind == RowKind::Assistant && !row.is_synthetic);
+            rows = rows.split_off(tail.map_or(0, |at| at + 1));
+            rows.retain(|row| row.is_synthetic);
+            (Code::SyntheticTail, "the session ends in replies that the client made up", &hollow)
+        } else {
+            return Ok(Vec::new());
+        };
+    let mut faults = Vec::new();
+    for row in rows {
+        let mut mend = Rewrite::default();
+        with_record(log, row.line, |record| mender(record, &mut mend))?;
+        if !mend.is_empty() {
+            faults.push(Fault::new(code, Severity::Error, row.number, detail, mend));
+        }
+    }
+    Ok(faults)
+}
+
+fn content(record: Value) -> Value {
+    record.get("message").get("content")
+}
+
+fn drop_thinking(record: Value, out: &mut Rewrite) {
+    let is_thinking = |block: Value| block.get("type").inner().ends_with(b"thinking");
+    drop_from_reply(content(record), false, is_thinking, out);
+}
+
+fn unload_tools(record: Value, error: &str, out: &mut Rewrite) {
+    for block in content(record).elements().flat_map(|result| result.get("content").elements()) {
+        if let Some(name) = block
+            .get("tool_name")
+            .text()
+            .filter(|name| name.len() > 64 || error.contains(&name.to_lowercase()))
+        {
+            out.replace(
+                block.span(),
+                text_block(&note::plain(&format!("removed a reference to the tool {name}"))),
+            );
+        }
+    }
+}
+
+fn drop_server_blocks(record: Value, out: &mut Rewrite) {
+    for block in content(record).elements() {
+        let kind = block.get("type");
+        if kind == "server_tool_use" || (kind.inner().ends_with(b"_tool_result") && kind != "mcp_tool_result")
+        {
+            let what = format!("removed a {} block", kind.text().unwrap_or_default());
+            out.replace(block.span(), text_block(&note::plain(&what)));
+        }
+    }
+}
+
+/// Takes a row out of the conversation and leaves it in the chain. What the model had begun to
+/// say before an interruption is dialogue, so that row gets an id of the accepted form instead.
+fn hollow(record: Value, out: &mut Rewrite) {
+    let id = record.get("message").get("id");
+    if record.get("isApiErrorMessage").is_true()
+        || content(record).nth(0).get("text") == "No response requested."
+    {
+        out.replace(record.get("type").span(), "\"system\"");
+        out.insert(record.span().end - 1, r#","subtype":"informational","content":"""#);
+    } else if id.is_string() && !id.inner().starts_with(b"msg_") {
+        out.insert(id.span().start + 1, "msg_");
+    }
+}

@@ -1,0 +1,306 @@
+//! Indexes a transcript row by row, before anything is known of what is sent.
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+
+use super::blocks::{self, Blocks};
+use super::{OUTDATED, STARTING_TOKENS};
+use crate::json::{Type, Value};
+use crate::lines::Line;
+use crate::model::{self, key};
+use crate::{Bulk, BulkKind, Code, Echo, Fault, ItemId, Kind, Rewrite, Session, Severity, Span, salvage};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RowKind {
+    User,
+    Assistant,
+    Boundary,
+    Progress,
+    /// An attachment or a system row.
+    Link,
+    /// The client drops a chain row of a type that it does not know.
+    Unknown,
+}
+
+/// A row that has a `uuid`.
+pub struct Row {
+    pub id: u64,
+    pub parent: Option<u64>,
+    pub id_span: Span,
+    /// The value of `parentUuid`, where the row has one.
+    pub parent_span: Option<Span>,
+    pub line: Span,
+    pub number: u32,
+    pub kind: RowKind,
+    pub sidechain: bool,
+    pub time: Option<Timestamp>,
+    pub items: Range<ItemId>,
+    pub copy_of: Option<u64>,
+    /// The API message of an assistant row.
+    pub message: u64,
+    pub usage: Option<Usage>,
+    pub has_results: bool,
+    pub is_synthetic: bool,
+    pub is_api_error: bool,
+    pub strips_thinking: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub input: u64,
+    pub output: u64,
+    /// Set where vac wrote the figures.
+    pub starting: Option<u64>,
+}
+
+/// Where `last-prompt` says that the conversation goes on.
+#[derive(Clone, Copy)]
+pub struct Pointer {
+    pub leaf: Option<u64>,
+    pub explicit: bool,
+    pub offset: u64,
+}
+
+/// The rows that the newest compaction keeps.
+#[derive(Default)]
+pub struct Preserved {
+    pub anchor: u64,
+    pub list: Vec<u64>,
+    /// The older form: the ends of a stretch of the chain.
+    pub segment: Option<(u64, u64)>,
+}
+
+#[derive(Default)]
+pub struct Transcript {
+    pub session: Session,
+    pub rows: Vec<Row>,
+    pub blocks: Blocks,
+    pub pointer: Option<Pointer>,
+    pub preserved: Preserved,
+    /// Lines that do not parse.
+    pub wrecks: Vec<Span>,
+    pub model: String,
+    pub custom_title: Option<String>,
+    pub generated_title: Option<String>,
+    pub summary_title: Option<String>,
+}
+
+pub fn is_row(record: Value) -> bool {
+    let [kind, parent, session, leaf, message] =
+        record.pick(["type", "parentUuid", "sessionId", "leafUuid", "messageId"]);
+    kind.is_string() && [parent, session, leaf, message].iter().any(|value| value.exists())
+}
+
+fn key_of(id: Value) -> Option<u64> {
+    id.is_string().then(|| key(id.inner()))
+}
+
+/// Replaces `slot` unless it already holds `value`, which it nearly always does.
+fn remember(slot: &mut String, value: Value) {
+    if value.is_string() && slot.as_bytes() != value.inner() {
+        *slot = value.text().unwrap_or_default().into_owned();
+    }
+}
+
+impl Transcript {
+    pub fn add(&mut self, line: Line, record: Option<Value>) {
+        let Some(record) = record else {
+            self.wrecks.push(line.span);
+            return self.session.faults.push(salvage::diagnose(line, is_row));
+        };
+        let [
+            kind,
+            uuid,
+            parent,
+            sidechain,
+            time,
+            message,
+            version,
+            cwd,
+            display,
+            copy_of,
+            meta,
+            summary,
+            error,
+        ] = record.pick([
+            "type",
+            "uuid",
+            "parentUuid",
+            "isSidechain",
+            "timestamp",
+            "message",
+            "version",
+            "cwd",
+            "toolUseResult",
+            "copyOf",
+            "isMeta",
+            "isCompactSummary",
+            "isApiErrorMessage",
+        ]);
+        let time = model::timestamp(time);
+        self.session.updated = self.session.updated.max(time);
+        let Some(id) = key_of(uuid) else {
+            return self.add_side_row(line, kind, record);
+        };
+        if self.session.cwd.is_none() {
+            self.session.cwd = cwd.text().map(Into::into);
+        }
+        remember(self.session.client_version.get_or_insert_default(), version);
+
+        let first_item = self.session.items.len();
+        let mut row = Row {
+            id,
+            parent: key_of(parent),
+            id_span: uuid.span(),
+            parent_span: parent.exists().then(|| parent.span()),
+            line: line.span,
+            number: line.number,
+            kind: RowKind::Link,
+            sidechain: sidechain.is_true(),
+            time,
+            items: first_item..first_item,
+            copy_of: key_of(copy_of),
+            message: id,
+            usage: None,
+            has_results: false,
+            is_synthetic: false,
+            is_api_error: false,
+            strips_thinking: false,
+        };
+        let mut reader = blocks::Reader {
+            session: &mut self.session,
+            blocks: &mut self.blocks,
+            line,
+            row: self.rows.len(),
+        };
+        match kind.inner() {
+            b"user" => {
+                row.kind = RowKind::User;
+                let kind = if summary.is_true() {
+                    Kind::Summary
+                } else if meta.is_true() {
+                    Kind::Notice
+                } else {
+                    Kind::Prompt
+                };
+                row.has_results = reader.user(message.get("content"), kind);
+                reader.check_surrogates(message);
+                self.add_display_copy(line, display);
+            }
+            b"assistant" => {
+                let [id, model, content, usage] = message.pick(["id", "model", "content", "usage"]);
+                row.kind = RowKind::Assistant;
+                row.message = key_of(id).unwrap_or(row.id);
+                row.is_synthetic = model == "<synthetic>" || error.is_true();
+                row.is_api_error = error.is_true() && !record.get(OUTDATED).is_true();
+                if !error.is_true() {
+                    reader.assistant(content);
+                    reader.check_surrogates(content);
+                }
+                if !row.is_synthetic {
+                    row.usage = read_usage(usage, record);
+                    if !row.sidechain || self.model.is_empty() {
+                        remember(&mut self.model, model);
+                    }
+                }
+            }
+            b"attachment" => {
+                row.strips_thinking = record.get("attachment").get("type") == "thinking_stripped";
+                reader.attachment(record);
+            }
+            b"system" => {
+                let [subtype, content, metadata] = record.pick(["subtype", "content", "compactMetadata"]);
+                if subtype == "local_command" {
+                    reader.text(Kind::Notice, content);
+                } else if subtype == "compact_boundary" {
+                    row.kind = RowKind::Boundary;
+                    if !row.sidechain {
+                        (self.preserved, self.pointer) = (read_preserved(metadata), None);
+                    }
+                }
+            }
+            b"progress" => {
+                row.kind = RowKind::Progress;
+                self.add_bulk(BulkKind::Progress, line.span, super::edit::bulk_bytes(record.get("data")));
+            }
+            _ => row.kind = RowKind::Unknown,
+        }
+        row.items.end = self.session.items.len();
+        self.rows.push(row);
+    }
+
+    fn add_bulk(&mut self, kind: BulkKind, line: Span, bytes: u64) {
+        if bytes > 0 {
+            self.session.bulk.push(Bulk { kind, line, bytes });
+        }
+    }
+
+    fn add_display_copy(&mut self, line: Line, copy: Value) {
+        // The terminal shows the person's answers from this copy.
+        let holds_dialogue =
+            self.session.items.last().is_some_and(|item| item.line == line.span && item.dialogue);
+        if !copy.exists() || holds_dialogue {
+            return;
+        }
+        self.add_bulk(BulkKind::DisplayCopy, line.span, super::edit::bulk_bytes(copy));
+        let [patch, path] = copy.pick(["structuredPatch", "filePath"]);
+        if patch.exists() && !path.is_string() {
+            let mut mend = Rewrite::default();
+            mend.set(copy, "filePath", "\"\"");
+            let detail = "the display copy of an edit names no file, which crashes some releases";
+            self.blocks.faults.push((
+                self.rows.len(),
+                Fault::new(Code::DisplayCopy, Severity::Warning, line.number, detail, mend),
+            ));
+        }
+    }
+
+    fn add_side_row(&mut self, line: Line, kind: Value, record: Value) {
+        let whole = line.with_newline();
+        let mut echo = |of| self.session.echoes.push(Echo { of, span: whole, blank: b"" });
+        match kind.inner() {
+            b"last-prompt" => {
+                let [leaf, explicit] = record.pick(["leafUuid", "explicit"]);
+                if leaf.exists() {
+                    self.pointer = Some(Pointer {
+                        leaf: key_of(leaf),
+                        explicit: explicit.is_true(),
+                        offset: line.span.start,
+                    });
+                }
+            }
+            b"custom-title" => self.custom_title = model::title(record.get("customTitle")),
+            b"ai-title" => self.generated_title = model::title(record.get("aiTitle")),
+            b"summary" => self.summary_title = model::title(record.get("summary")),
+            b"call-started" => echo((Kind::Input, key(record.get("toolUseId").inner()))),
+            b"api-request-blob" => blocks::payloads_in(record.get("message")).for_each(echo),
+            _ => {}
+        }
+        if matches!(kind.inner(), b"api-request" | b"api-request-shape" | b"api-request-blob") {
+            self.add_bulk(BulkKind::RequestJournal, whole, whole.len());
+        }
+    }
+}
+
+fn read_usage(usage: Value, record: Value) -> Option<Usage> {
+    // With a server-side advisor, the top-level figures add several requests up.
+    let last_request =
+        usage.get("iterations").elements().filter(|request| request.get("type") == "message").last();
+    let counters =
+        ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"];
+    let [fresh, written, read, output] =
+        last_request.unwrap_or(usage).pick(counters).map(|count| count.count().min(u32::MAX.into()));
+    let starting = record.get(STARTING_TOKENS);
+    let starting = (starting.kind() == Type::Number).then(|| starting.count());
+    Some(Usage { input: fresh + written + read, output, starting }).filter(|usage| usage.input > 0)
+}
+
+fn read_preserved(metadata: Value) -> Preserved {
+    let [messages, segment] = metadata.pick(["preservedMessages", "preservedSegment"]);
+    Preserved {
+        anchor: key(messages.or(segment).get("anchorUuid").inner()),
+        list: messages.get("uuids").elements().filter_map(key_of).collect(),
+        segment: key_of(segment.get("headUuid")).zip(key_of(segment.get("tailUuid"))),
+    }
+}

@@ -1,0 +1,137 @@
+//! The size of the context: taken from the client's records, and shared out over the items.
+
+use crate::media::Media;
+use crate::model::{Item, Session};
+
+/// The system prompt and tools of a session that does not show its own.
+const USUAL_STARTING_TOKENS: u64 = 20_000;
+const MAX_STARTING_TOKENS: u64 = 150_000;
+/// Less text than this is lost in the noise of the recorded figures.
+const MIN_CALIBRATION_WEIGHT: u64 = 2_000;
+/// No tokenizer needs fewer tokens than this share of the estimate.
+const MIN_SCALE: f64 = 0.5;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Context {
+    pub tokens: u64,
+    /// What every request costs before the conversation: system prompt, tools, memory.
+    pub starting: u64,
+    /// Real tokens for each estimated token of text.
+    pub scale: f64,
+    pub window: u64,
+    /// False when `tokens` is exactly what the client recorded.
+    pub estimated: bool,
+}
+
+impl Default for Context {
+    fn default() -> Self {
+        Self { tokens: 0, starting: 0, scale: 1.0, window: 200_000, estimated: true }
+    }
+}
+
+/// A size that the client recorded when the first `items` sent items existed.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub items: usize,
+    pub tokens: u64,
+}
+
+impl Context {
+    pub fn tokens_of(&self, item: &Item) -> u64 {
+        if item.media.is_some() { item.weight.into() } else { self.scaled(item.weight) }
+    }
+
+    pub fn tokens_of_text(&self, bytes: u64) -> u64 {
+        self.scaled(text_weight(bytes))
+    }
+
+    fn scaled(&self, weight: u32) -> u64 {
+        (f64::from(weight) * self.scale).round() as u64
+    }
+
+    /// The size of `session` by this calibration, whatever the session itself records.
+    pub fn measure(&self, session: &Session) -> u64 {
+        self.starting + session.sent_items().map(|(_, item)| self.tokens_of(item)).sum::<u64>()
+    }
+
+    pub(crate) fn calibrate(
+        session: &Session,
+        starting: Option<u64>,
+        last: Option<Reading>,
+        window: u64,
+    ) -> Self {
+        let starting = starting.filter(|&tokens| tokens <= MAX_STARTING_TOKENS);
+        let mut context =
+            Self { starting: starting.unwrap_or(USUAL_STARTING_TOKENS), window, ..Self::default() };
+        if session.sent.is_empty() {
+            return Self { starting: 0, ..context };
+        }
+        let Some(last) = last.filter(|&last| context.fit(session, last)) else {
+            return Self { tokens: context.measure(session), ..context };
+        };
+        let later: u64 = session.sent_items().skip(last.items).map(|(_, item)| context.tokens_of(item)).sum();
+        Self { tokens: last.tokens + later, estimated: later > 0, ..context }
+    }
+
+    /// Sets scale and starting size so that the items add up to `reading`. False if they cannot:
+    /// then the reading is of some other, smaller conversation.
+    fn fit(&mut self, session: &Session, reading: Reading) -> bool {
+        let (text, media) = weights(session, reading.items);
+        let room = reading.tokens as f64 - media as f64;
+        let scale = if text < MIN_CALIBRATION_WEIGHT {
+            1.0
+        } else {
+            ((room - self.starting as f64) / text as f64).max(MIN_SCALE)
+        };
+        // Images cost fewer tokens on some models than estimated, so only text can rule it out.
+        if (reading.tokens as f64) < text as f64 * MIN_SCALE {
+            return false;
+        }
+        self.scale = scale;
+        self.starting = (room - text as f64 * scale).round().max(0.0) as u64;
+        true
+    }
+}
+
+/// The starting size that the first request of a conversation shows.
+pub(crate) fn starting_tokens(session: &Session, first: Reading) -> Option<u64> {
+    let (text, media) = weights(session, first.items);
+    first.tokens.checked_sub(text + media)
+}
+
+fn weights(session: &Session, items: usize) -> (u64, u64) {
+    session.sent_items().take(items).fold((0, 0), |(text, media), (_, item)| match item.media {
+        Some(_) => (text, media + u64::from(item.weight)),
+        None => (text + u64::from(item.weight), media),
+    })
+}
+
+pub(crate) fn text_weight(json_bytes: u64) -> u32 {
+    (json_bytes * 10 / 32) as u32
+}
+
+/// A call and its result cost about 80 tokens of framing.
+pub(crate) fn call_weight(json_bytes: u64) -> u32 {
+    80 + text_weight(json_bytes)
+}
+
+/// Where the text is withheld, the signature carries the reasoning.
+pub(crate) fn thinking_weight(text_bytes: usize, signature_bytes: usize) -> u32 {
+    (if text_bytes > 3 { text_bytes } else { signature_bytes } / 4) as u32
+}
+
+pub(crate) fn media_weight(media: &Media) -> u32 {
+    const TOKENS_PER_PAGE: u32 = 2_500;
+    match media.pixels {
+        Some((width, height)) => image_weight(width, height, 1568, 1568),
+        None if media.pages > 0 => media.pages.saturating_mul(TOKENS_PER_PAGE),
+        None => 1_500,
+    }
+}
+
+/// One token for each 28 px patch, after the API has scaled the image to the model's limits.
+pub(crate) fn image_weight(width: u32, height: u32, max_edge: u32, max_tokens: u32) -> u32 {
+    let shrink = (f64::from(max_edge) / f64::from(width.max(height).max(1))).min(1.0);
+    let patches = |pixels: u32| (f64::from(pixels) * shrink / 28.0).ceil() as u32;
+    (patches(width) * patches(height)).min(max_tokens)
+}

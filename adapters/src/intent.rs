@@ -1,0 +1,160 @@
+//! What planners ask for, and the part of turning it into bytes that all formats share.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::adapter::Adapter;
+use crate::json::{Value, unescape};
+use crate::lines::with_record;
+use crate::media::Format;
+use crate::model::{BulkKind, Item, ItemId, Kind, Session};
+use crate::note;
+use crate::rewrite::{Form, Recallable, Rewrite, Stub};
+use crate::source::{Source, Span};
+
+#[derive(Clone, Debug)]
+pub enum Intent {
+    /// Keep this many characters of a text, and say how to recall the rest.
+    Shorten(ItemId, usize),
+    RemoveMedia(ItemId),
+    ReplaceImage(ItemId, Picture),
+    DropThinking(ItemId),
+    /// Remove display copies, request journals and progress payloads.
+    DropBulk,
+}
+
+#[derive(Clone, Debug)]
+pub struct Picture {
+    pub format: Format,
+    pub bytes: Vec<u8>,
+}
+
+impl Intent {
+    pub fn item(&self) -> Option<ItemId> {
+        match *self {
+            Self::Shorten(id, _)
+            | Self::RemoveMedia(id)
+            | Self::ReplaceImage(id, _)
+            | Self::DropThinking(id) => Some(id),
+            Self::DropBulk => None,
+        }
+    }
+}
+
+/// One payload of a record, and what it becomes.
+pub struct Edit<'a> {
+    pub item: &'a Item,
+    pub payload: Value<'a>,
+    pub change: Change<'a>,
+}
+
+pub enum Change<'a> {
+    /// The payload becomes this JSON string.
+    Stub {
+        json: String,
+        recall: Option<Recallable>,
+    },
+    /// The media becomes a text that says this.
+    Note {
+        text: String,
+        recall: Option<Recallable>,
+    },
+    Picture(&'a Picture),
+    Drop,
+}
+
+/// Turns intents into splices, in every copy of each payload.
+pub fn rewrite(
+    adapter: &dyn Adapter,
+    session: &Session,
+    log: &dyn Source,
+    intents: &[Intent],
+) -> io::Result<Rewrite> {
+    let by_item: HashMap<ItemId, &Intent> =
+        intents.iter().filter_map(|intent| Some((intent.item()?, intent))).collect();
+    let drop_bulk = intents.iter().any(|intent| matches!(intent, Intent::DropBulk));
+    let mut by_line: BTreeMap<Span, Vec<(&Item, &Intent)>> = BTreeMap::new();
+    let mut changed: HashSet<(Kind, u64)> = HashSet::default();
+    for (id, item) in session.items.iter().enumerate() {
+        if let Some(intent) = by_item.get(&item.copy_of.unwrap_or(id)) {
+            by_line.entry(item.line).or_default().push((item, intent));
+            changed.insert((item.kind, item.key));
+        }
+    }
+
+    let mut out = Rewrite::default();
+    let echoes = session.echoes.iter().filter(|echo| changed.contains(&echo.of));
+    let mut blanked: BTreeMap<Span, &[u8]> = echoes.map(|echo| (echo.span, echo.blank)).collect();
+    for bulk in session.bulk.iter().filter(|_| drop_bulk) {
+        match bulk.kind {
+            BulkKind::RequestJournal => _ = blanked.insert(bulk.line, b""),
+            _ => _ = by_line.entry(bulk.line).or_default(),
+        }
+    }
+    blanked.into_iter().for_each(|(span, blank)| out.replace(span, blank));
+
+    for (line, wanted) in by_line {
+        with_record(log, line, |record| -> io::Result<()> {
+            let mut edits = Vec::new();
+            for (item, intent) in wanted {
+                let payload = record.find(item.span);
+                edits.extend(change(session, log, item, payload, intent)?.map(|change| Edit {
+                    item,
+                    payload,
+                    change,
+                }));
+            }
+            adapter.edit_record(record, &edits, &mut out);
+            Ok(())
+        })??;
+    }
+    Ok(out)
+}
+
+fn change<'a>(
+    session: &Session,
+    log: &dyn Source,
+    item: &Item,
+    payload: Value,
+    intent: &'a Intent,
+) -> io::Result<Option<Change<'a>>> {
+    Ok(match intent {
+        Intent::Shorten(..) if item.fixed => None,
+        Intent::Shorten(_, keep) => {
+            Stub::of(payload, *keep).map(|Stub { json, recall }| Change::Stub { json, recall })
+        }
+        Intent::RemoveMedia(_) => {
+            let Some(media) = &item.media else { return Ok(None) };
+            let recall = Recallable::of(payload, if media.linked { Form::Text } else { Form::Media });
+            let text = note::removed_media(
+                &media.describe(),
+                source_of(session, log, item)?.as_deref(),
+                recall.reference,
+            );
+            Some(Change::Note { text, recall: Some(recall) })
+        }
+        Intent::ReplaceImage(_, picture) => Some(Change::Picture(picture)),
+        Intent::DropThinking(_) => Some(Change::Drop),
+        Intent::DropBulk => None,
+    })
+}
+
+/// The file that a piece of media came from.
+pub fn source_of(session: &Session, log: &dyn Source, item: &Item) -> io::Result<Option<String>> {
+    let own = item.media.as_ref().and_then(|media| media.source.clone());
+    let read = session.call_of(item).filter(|call| call.target_is_path).and_then(|call| call.target);
+    match (own, read) {
+        (None, Some(target)) => text_at(log, target).map(Some),
+        (own, _) => Ok(own),
+    }
+}
+
+/// The text of the JSON value at `span`.
+pub fn text_at(log: &dyn Source, span: Span) -> io::Result<String> {
+    Ok(match log.read(span)?.as_slice() {
+        [b'"', inner @ .., b'"'] => unescape(inner).into_owned(),
+        other => String::from_utf8_lossy(other).into_owned(),
+    })
+}

@@ -1,0 +1,14 @@
+//! JSON as the agents' own parsers accept it, with the byte span of every value.
+//!
+//! Lone surrogate escapes and invalid UTF-8 are valid here, and the last of two equal keys wins.
+
+mod scan;
+mod text;
+mod value;
+
+pub use scan::Scanner;
+pub use text::{lone_surrogates, quote, unescape};
+pub use value::{Document, Type, Value};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,70 @@
+//! Changes to records. Every line and id stays, since tombstones name them.
+
+use std::io;
+
+use super::read::linked_image;
+use crate::intent::{Change, Edit};
+use crate::json::{Value, quote};
+use crate::lines::with_record;
+use crate::media::to_base64_string;
+use crate::{Context, Kind, Rewrite, Target, note};
+
+pub fn record(payload: Value, edits: &[Edit], out: &mut Rewrite) {
+    let [content, images] = payload.pick(["content", "images"]);
+    // A list of images takes no text, so their notes go at the end of `content`.
+    let mut notes = Vec::new();
+    let mut new_content = None;
+    let mut removed = Vec::new();
+    for edit in edits {
+        let span = edit.payload.span();
+        let image = images.element_around(span).map(|(_, image)| image);
+        match (&edit.change, image) {
+            (Change::Stub { json, recall }, _) if span == content.span() => {
+                new_content = Some((json.clone(), *recall))
+            }
+            (Change::Stub { json, recall }, _) => out.stash(span, json.clone(), *recall),
+            (Change::Note { text, recall }, None) => new_content = Some((quote(text), *recall)),
+            (Change::Note { text, recall }, Some(image)) => {
+                out.replace_around(image.span(), span, "", *recall);
+                removed.push(image.span());
+                notes.push(text.as_str());
+            }
+            (Change::Picture(picture), Some(image)) => {
+                out.replace(span, to_base64_string(&picture.bytes));
+                out.set(image, "mimeType", &quote(&picture.format.media_type()));
+                out.unset(image, "dataUrl");
+            }
+            (Change::Drop, _) => out.unset(payload, "reasoningSignature"),
+            (Change::Picture(_), None) => {}
+        }
+    }
+    out.remove_separators(images, |image| removed.contains(&image.span()));
+
+    let changes_image = edits.iter().any(|edit| edit.item.kind == Kind::Image);
+    if let Some(path) = linked_image(content).filter(|_| changes_image && new_content.is_none()) {
+        // As it stands, the text would make the engine read the original file again.
+        let text = if notes.is_empty() {
+            note::plain(&format!("re-encoded this image (source: {path})"))
+        } else {
+            notes.join("\n")
+        };
+        return out.replace(content.span(), quote(&text));
+    }
+    let addition = quote(&notes.iter().map(|note| format!("\n{note}")).collect::<String>());
+    match new_content {
+        Some((json, recall)) => {
+            out.stash(content.span(), format!("{}{}", &json[..json.len() - 1], &addition[1..]), recall)
+        }
+        None if content.is_string() => out.insert(content.span().end - 1, &addition[1..addition.len() - 1]),
+        None if !notes.is_empty() => out.set(payload, "content", &addition),
+        None => {}
+    }
+}
+
+pub fn resize(target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {
+    let Some(line) = target.session.usage_line else { return Ok(()) };
+    let percentage = target.session.tokens_through(line, size) as f64 * 100.0 / size.window as f64;
+    with_record(target.log, line, |record| {
+        out.set(record.get("payload").get("value"), "usagePercentage", &format!("{percentage:.4}"))
+    })
+}

@@ -1,0 +1,170 @@
+//! Kiro's V3 engine: a directory for each session, with its records in `messages.jsonl`.
+
+mod edit;
+mod metadata;
+mod read;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use serde_json::json;
+use tempfile::TempPath;
+
+use super::SESSIONS;
+use super::lock::Lock;
+use crate::adapter::QUIET;
+use crate::intent::Edit;
+use crate::json::Value;
+use crate::{
+    Adapter, Beside, Context, Discovery, FileChange, Fork, Host, Location, Openness, Processes, Rewrite,
+    Session, Source, Target, modified,
+};
+
+const LOG: &str = "messages.jsonl";
+const METADATA: &str = "session.json";
+const LOCK: &str = ".lock";
+
+pub struct Directory;
+
+fn folder(location: &Location) -> &Path {
+    location.log.parent().unwrap_or(&location.root)
+}
+
+fn lock(location: &Location, beside: &Beside) -> Lock {
+    Lock::read(&folder(location).join(LOCK), beside, |_| true)
+}
+
+fn cursors(location: &Location) -> impl Iterator<Item = PathBuf> {
+    let names = Discovery::default().entries(folder(location)).into_iter().map(|(name, _)| name);
+    // The other cursors point into the logs of subagents.
+    names
+        .filter(|name| name.starts_with("publish") && name.ends_with(".cursor") && !name.contains("sub"))
+        .map(|name| folder(location).join(name))
+}
+
+impl Adapter for Directory {
+    fn tool(&self) -> &'static str {
+        "kiro"
+    }
+
+    fn layout(&self) -> &'static str {
+        "kiro-directory"
+    }
+
+    /// This engine ignores `KIRO_HOME`, but a moved home may still hold its sessions.
+    fn roots(&self, host: &Host) -> Vec<PathBuf> {
+        [super::default_home(host)].into_iter().chain(host.path("KIRO_HOME")).collect()
+    }
+
+    fn discover(&self, root: &Path) -> Discovery {
+        let mut found = Discovery::default();
+        let sessions = root.join(SESSIONS);
+        let is_visible_folder =
+            |(name, is_folder): &(String, bool)| *is_folder && !name.starts_with('.') && name != "cli";
+        for (bucket, _) in found.entries(&sessions).into_iter().filter(is_visible_folder) {
+            let bucket = sessions.join(bucket);
+            for (id, _) in found.entries(&bucket).into_iter().filter(is_visible_folder) {
+                let log = bucket.join(&id).join(LOG);
+                if log.try_exists().unwrap_or(true) {
+                    found.sessions.push(Location { id, log, root: root.into() });
+                }
+            }
+        }
+        found
+    }
+
+    fn identify(&self, path: &Path, _: &[u8]) -> Option<Location> {
+        let folder = if path.ends_with(LOG) || path.ends_with(METADATA) { path.parent()? } else { path };
+        let log = Some(folder.join(LOG)).filter(|log| log.is_file())?;
+        let root =
+            folder.ancestors().nth(2).filter(|sessions| sessions.ends_with(SESSIONS)).and_then(Path::parent);
+        Some(Location { id: folder.file_name()?.to_str()?.into(), log, root: root.unwrap_or(folder).into() })
+    }
+
+    fn read(&self, location: &Location, log: &dyn Source, beside: &Beside) -> io::Result<Session> {
+        let mut session = read::read(log)?;
+        metadata::read(location, beside, &mut session);
+        session.faults.extend(lock(location, beside).fault(&folder(location).join(LOCK)));
+        Ok(session)
+    }
+
+    fn openness(
+        &self,
+        location: &Location,
+        session: &Session,
+        now: Timestamp,
+        processes: &Processes,
+    ) -> Openness {
+        match lock(location, &Beside::default()) {
+            Lock::Held(pid) => Openness::Open(format!("its lock is held by process {pid}")),
+            // The IDE may not take the lock.
+            _ => Openness::by_quiet(modified(&location.log), session, &["kiro", "Kiro"], now, processes),
+        }
+    }
+
+    fn hold(&self, location: &Location, now: Timestamp) -> io::Result<Option<TempPath>> {
+        let path = folder(location).join(LOCK);
+        // Kiro counts a lock that it cannot read as held, so ours appears whole.
+        let mut lock =
+            tempfile::Builder::new().prefix(".").suffix(crate::TEMPORARY).tempfile_in(folder(location))?;
+        write!(lock, "{}", json!({ "pid": std::process::id(), "started_at": now.to_string() }))?;
+        match lock.persist_noclobber(&path) {
+            Ok(_) => TempPath::try_from_path(path).map(Some),
+            Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
+            Err(failure) => Err(failure.error),
+        }
+    }
+
+    fn edit_record(&self, record: Value, edits: &[Edit], out: &mut Rewrite) {
+        edit::record(record.get("payload"), edits, out);
+    }
+
+    fn resize(&self, target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {
+        edit::resize(target, size, out)
+    }
+
+    fn follow_offsets(&self, location: &Location, moved: &dyn Fn(u64) -> u64) -> Vec<FileChange> {
+        let follow = |path: PathBuf| {
+            let text = std::fs::read_to_string(&path).ok()?;
+            let (offset, sequence) = text.split_once(':')?;
+            let followed = format!("{}:{sequence}", moved(offset.parse().ok()?));
+            (followed != text).then(|| FileChange { path, content: Some(followed.into()) })
+        };
+        cursors(location).filter_map(follow).collect()
+    }
+
+    fn fork(&self, target: &Target) -> io::Result<Fork> {
+        let id = format!("sess_{}", uuid::Uuid::new_v4());
+        let (from, to) = (folder(target.location), folder(target.location).with_file_name(&id));
+        let location = Location { id, log: to.join(LOG), root: target.location.root.clone() };
+        let side_files =
+            ["sub-executions", "tool-outputs", "snapshots"].map(|name| (from.join(name), to.join(name)));
+        Ok(Fork { rewrite: metadata::renamed(target, &location), side_files: side_files.into(), location })
+    }
+
+    fn resume_command(&self, id: &str) -> Vec<String> {
+        super::resume_command(id)
+    }
+
+    fn paths(&self, location: &Location) -> Vec<PathBuf> {
+        [folder(location).join(METADATA), folder(location).into()]
+            .into_iter()
+            .filter(|path| path.exists())
+            .collect()
+    }
+
+    fn stores_subagents_apart(&self) -> bool {
+        true
+    }
+
+    fn owns(&self, id: &str, relative: &Path) -> bool {
+        let mut parts = relative.iter();
+        parts.next() == Some(SESSIONS.as_ref()) && parts.nth(1) == Some(id.as_ref())
+    }
+
+    fn fresh_mtime(&self, now: SystemTime) -> SystemTime {
+        now - QUIET
+    }
+}

@@ -1,0 +1,221 @@
+//! Replays the records of a session, with the tombstones that take some back.
+
+use std::io;
+use std::ops::Range;
+
+use foldhash::HashSet;
+
+use crate::context::Reading;
+use crate::json::Value;
+use crate::kiro::{invalid_utf8, no_final_newline};
+use crate::lines::{Line, for_each_record};
+use crate::media::Media;
+use crate::model::{self, key};
+use crate::{
+    Code, Context, Fault, Item, ItemId, Kind, Reach, Rewrite, Session, Severity, Source, Span, salvage,
+};
+
+struct Record {
+    id: u64,
+    line: Span,
+    items: Range<ItemId>,
+    role: Role,
+    /// The turn of a tombstone or summary. One that no turn here has belongs to a subagent.
+    execution: Option<u64>,
+}
+
+enum Role {
+    Plain,
+    Tombstone { from: u64, summarises: bool },
+    Usage { percentage: f64 },
+}
+
+#[derive(Default)]
+struct Replay {
+    session: Session,
+    records: Vec<Record>,
+    turns: HashSet<u64>,
+}
+
+pub fn read(log: &dyn Source) -> io::Result<Session> {
+    let mut replay = Replay::default();
+    for_each_record(log, |line, record| replay.add(line, record))?;
+    let Replay { mut session, records, turns } = replay;
+
+    let mut live: Vec<&Record> = Vec::new();
+    for record in records.iter().filter(|record| record.execution.is_none_or(|turn| turns.contains(&turn))) {
+        let Role::Tombstone { from, summarises } = record.role else {
+            live.push(record);
+            continue;
+        };
+        let from = live.iter().rposition(|earlier| earlier.id == from).unwrap_or(live.len());
+        for gone in live.drain(from..).filter(|_| summarises) {
+            session.items[gone.items.clone()].iter_mut().for_each(|item| item.reach = Reach::Summarised);
+        }
+    }
+    let (mut sent, mut usage) = (Vec::new(), None);
+    for record in live {
+        sent.extend(record.items.clone());
+        if let Role::Usage { percentage } = record.role {
+            (usage, session.usage_line) = (Some((sent.len(), percentage)), Some(record.line));
+        }
+    }
+    session.set_sent(sent);
+    session.size = log.size();
+    session.context = context(&session, usage);
+    Ok(session)
+}
+
+/// The log holds a percentage of a window that it does not name: take the smaller one that fits.
+fn context(session: &Session, usage: Option<(usize, f64)>) -> Context {
+    let with_window = |window: u64| {
+        let reading = usage.map(|(items, percentage)| Reading {
+            items,
+            tokens: (percentage / 100.0 * window as f64).round() as u64,
+        });
+        Context::calibrate(session, None, reading, window)
+    };
+    let small = with_window(200_000);
+    Context {
+        estimated: true,
+        ..if small.estimated && small.tokens > small.window { with_window(1_000_000) } else { small }
+    }
+}
+
+fn is_record(record: Value) -> bool {
+    record.get("id").is_string() && record.get("payload").is_object()
+}
+
+/// The file that the engine reads an image from again for each request.
+pub fn linked_image(content: Value) -> Option<String> {
+    content.inner().starts_with(b"Image: ").then_some(())?;
+    let text = content.text()?;
+    let (first, rest) = text.strip_prefix("Image: ")?.split_once('\n')?;
+    (rest.contains("MediaType: image/") && rest.len() < 200).then(|| first.into())
+}
+
+impl Replay {
+    fn add(&mut self, line: Line, record: Option<Value>) {
+        self.session.faults.extend(invalid_utf8(line, Severity::Warning));
+        let Some(record) = record else {
+            return self.session.faults.push(salvage::diagnose(line, is_record));
+        };
+        self.session.faults.extend(no_final_newline(line));
+        let [id, time, payload] = record.pick(["id", "timestamp", "payload"]);
+        self.session.updated = self.session.updated.max(model::timestamp(time));
+        let [kind, content, operation, execution, nested] =
+            payload.pick(["type", "content", "operationType", "executionId", "subExecutionId"]);
+        let first_item = self.session.items.len();
+        let mut role = Role::Plain;
+        match kind.inner() {
+            _ if nested.is_string() => {}
+            b"user" => {
+                let is_typed = payload.get("_meta").get("kiro").get("syntheticUserMessageReason").is_absent();
+                if is_typed && self.session.title.is_none() {
+                    self.session.title = model::title(content);
+                }
+                self.text(line, if is_typed { Kind::Prompt } else { Kind::Notice }, content);
+                self.images(line, payload);
+            }
+            b"assistant" if operation == "Reasoning" => {
+                let signature = payload.get("reasoningSignature");
+                if signature.is_string() {
+                    self.session.items.push(Item::thinking(line.span, payload, content, signature));
+                }
+            }
+            b"assistant" => {
+                self.text(line, if operation == "Summary" { Kind::Summary } else { Kind::Reply }, content)
+            }
+            b"tool_call" => {
+                let [id, name, arguments] = payload.pick(["toolCallId", "toolName", "args"]);
+                self.session.push_call(line.span, id, name, arguments.or(payload), name == "user_input");
+            }
+            b"tool_result" => self.result(line, payload),
+            b"sub_agent_complete" => self.text(line, Kind::Output, payload.get("response")),
+            b"agent_note" | b"steering_inclusion" => self.text(line, Kind::Notice, content),
+            b"turn_start" => _ = self.turns.insert(key(execution.inner())),
+            b"tombstone" => {
+                role = Role::Tombstone {
+                    from: key(payload.get("effectiveFromMessageId").inner()),
+                    summarises: payload.get("kind") == "summarization",
+                };
+            }
+            b"session_metadata" if payload.get("key") == "contextUsage" => {
+                role = payload
+                    .get("value")
+                    .get("usagePercentage")
+                    .number()
+                    .map_or(role, |percentage| Role::Usage { percentage });
+            }
+            _ => {}
+        }
+        let execution = (execution.is_string() && (kind == "tombstone" || operation == "Summary"))
+            .then(|| key(execution.inner()));
+        self.records.push(Record {
+            id: key(id.inner()),
+            line: line.span,
+            items: first_item..self.session.items.len(),
+            role,
+            execution,
+        });
+    }
+
+    fn text(&mut self, line: Line, kind: Kind, text: Value) {
+        if text.is_string() && !text.is_blank() {
+            self.session.items.push(Item::new(kind, line.span, text));
+        }
+    }
+
+    fn images(&mut self, line: Line, payload: Value) {
+        let images = payload.get("images");
+        let is_image = |image: Value| image.get("data").is_string();
+        for image in images.elements().filter(|&image| is_image(image)) {
+            let [data, media_type] = image.pick(["data", "mimeType"]);
+            let media =
+                Media { source: linked_image(payload.get("content")), ..Media::probe(data, media_type) };
+            self.session.items.push(Item::media(Kind::Image, line.span, data, media));
+        }
+        if !images.elements().all(is_image) {
+            let mut mend = Rewrite::default();
+            mend.remove_elements(images, |image| !is_image(image));
+            let detail = "a list of images holds something else, which Kiro cannot load";
+            self.session.faults.push(Fault::new(
+                Code::SchemaMismatch,
+                Severity::Error,
+                line.number,
+                detail,
+                mend,
+            ));
+        }
+    }
+
+    fn result(&mut self, line: Line, payload: Value) {
+        let [id, content, success] = payload.pick(["toolCallId", "content", "success"]);
+        let first_item = self.session.items.len();
+        self.images(line, payload);
+        match linked_image(content) {
+            Some(_) if self.session.items.len() > first_item => {}
+            Some(path) => {
+                self.session.items.push(Item::media(Kind::Image, line.span, content, Media::link(Some(path))))
+            }
+            None => self.text(line, Kind::Output, content),
+        }
+        let call = self.session.recent_call(key(id.inner()));
+        let answers = call.is_some_and(|call| self.session.calls[call].name == "user_input");
+        for item in &mut self.session.items[first_item..] {
+            (item.call, item.dialogue) = (call, answers && item.kind == Kind::Output);
+        }
+        if success.is_absent() {
+            let mut mend = Rewrite::default();
+            mend.set(payload, "success", "true");
+            let detail = "a tool result lacks `success`, which Kiro requires";
+            self.session.faults.push(Fault::new(
+                Code::SchemaMismatch,
+                Severity::Warning,
+                line.number,
+                detail,
+                mend,
+            ));
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Changes to entries. A tool's output is stored twice, and both copies change in step.
+
+use super::schema::text_block;
+use crate::intent::{Change, Edit};
+use crate::json::{Value, quote};
+use crate::{Kind, Picture, Rewrite, Span, note};
+
+pub fn record(record: Value, edits: &[Edit], out: &mut Rewrite) {
+    let data = record.get("data");
+    for message in data.get("messages_snapshot").elements().chain([data]) {
+        let content = message.get("content");
+        for edit in edits {
+            if let Some((_, block)) = content.element_around(edit.payload.span()) {
+                change_block(block, data.get("results"), edit, out);
+            }
+        }
+        let is_dropped = |block: Value| {
+            edits
+                .iter()
+                .any(|edit| matches!(edit.change, Change::Drop) && edit.payload.span() == block.span())
+        };
+        if content.length() > 0 && content.elements().all(is_dropped) {
+            out.replace(
+                content.span(),
+                format!("[{}]", text_block(&note::plain("removed outdated thinking"))),
+            );
+        } else {
+            out.remove_elements(content, is_dropped);
+        }
+    }
+}
+
+fn change_block(block: Value, copies: Value, edit: &Edit, out: &mut Rewrite) {
+    let payload = edit.payload.span();
+    let result = block.get("data");
+    let (block, twin) = match result.get("content").element_around(payload) {
+        Some((position, inner)) if block.get("kind") == "toolResult" => (
+            inner,
+            twin(copies.get(&result.get("toolUseId").text().unwrap_or_default()).get("result"), position),
+        ),
+        _ => (block, None),
+    };
+    match &edit.change {
+        Change::Stub { json, recall } if edit.item.kind == Kind::Output => {
+            out.replace_around(block.span(), payload, format!(r#"{{"kind":"text","data":{json}}}"#), *recall);
+            replace_twin(twin, json, out);
+        }
+        Change::Stub { json, recall } => out.stash(payload, json.clone(), *recall),
+        Change::Note { text, recall } => {
+            out.replace_around(block.span(), payload, text_block(text), *recall);
+            replace_twin(twin, &quote(text), out);
+        }
+        Change::Picture(picture) => {
+            let images = twin.map(|twin| twin.get("Image")).into_iter().chain([block.get("data")]);
+            images
+                .filter(|image| image.get("source").get("data").exists())
+                .for_each(|image| set_picture(image, picture, out));
+        }
+        Change::Drop => {}
+    }
+}
+
+/// The second copy of a result's block: an item of a success, or the text of an error.
+fn twin(result: Value, position: usize) -> Option<Value> {
+    let error = Some(result.get("Error").get("Custom")).filter(|text| text.is_string() && position == 0);
+    error.or(Some(result.get("Success").get("items").nth(position)).filter(|item| item.is_object()))
+}
+
+fn replace_twin(twin: Option<Value>, json: &str, out: &mut Rewrite) {
+    match twin {
+        Some(text) if text.is_string() => out.replace(text.span(), json),
+        Some(item) => {
+            let payload = item
+                .members()
+                .next()
+                .map(|(_, payload)| payload.get("source").get("data").or(payload).span());
+            out.replace_around(
+                item.span(),
+                payload.unwrap_or(Span::at(item.span().end)),
+                format!(r#"{{"Text":{json}}}"#),
+                None,
+            );
+        }
+        None => {}
+    }
+}
+
+fn set_picture(image: Value, picture: &Picture, out: &mut Rewrite) {
+    out.replace(
+        image.get("source").get("data").span(),
+        serde_json::to_vec(&picture.bytes).unwrap_or_default(),
+    );
+    out.set(image, "format", &quote(picture.format.name()));
+}

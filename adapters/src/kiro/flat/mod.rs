@@ -1,0 +1,147 @@
+//! Kiro's V2 engine: `sessions/cli/<id>.jsonl`, with its metadata in `<id>.json`.
+
+mod edit;
+mod metadata;
+mod read;
+mod schema;
+mod turns;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::SESSIONS;
+use super::lock::Lock;
+use crate::intent::Edit;
+use crate::json::Value;
+use crate::lines::{first_record_is, with_object};
+use crate::{
+    Adapter, Beside, Context, Discovery, Fork, Host, Location, Openness, Processes, Rewrite, Session, Source,
+    Target,
+};
+
+const FOLDER: &str = "cli";
+const PROCESS_NAMES: [&str; 2] = ["kiro-cli", "chat_cli"];
+
+pub struct Flat;
+
+fn lock(location: &Location, beside: &Beside) -> (Lock, PathBuf) {
+    let path = location.log.with_extension("lock");
+    (Lock::read(&path, beside, |process| process.is_named(&PROCESS_NAMES)), path)
+}
+
+impl Adapter for Flat {
+    fn tool(&self) -> &'static str {
+        "kiro"
+    }
+
+    fn layout(&self) -> &'static str {
+        "kiro-flat"
+    }
+
+    fn roots(&self, host: &Host) -> Vec<PathBuf> {
+        host.path("KIRO_HOME").into_iter().chain([super::default_home(host)]).collect()
+    }
+
+    fn variables(&self) -> &'static [&'static str] {
+        &["KIRO_HOME"]
+    }
+
+    fn discover(&self, root: &Path) -> Discovery {
+        let mut found = Discovery::default();
+        let folder = root.join(SESSIONS).join(FOLDER);
+        for (name, is_folder) in found.entries(&folder) {
+            if let Some(id) =
+                name.strip_suffix(".jsonl").filter(|id| !is_folder && !id.is_empty() && !id.contains('.'))
+            {
+                found.sessions.push(Location { id: id.into(), log: folder.join(&name), root: root.into() });
+            }
+        }
+        found
+    }
+
+    fn identify(&self, path: &Path, head: &[u8]) -> Option<Location> {
+        let folder = path.parent()?;
+        let in_store = folder.ends_with(Path::new(SESSIONS).join(FOLDER));
+        let log =
+            if path.extension()? == "json" && in_store { path.with_extension("jsonl") } else { path.into() };
+        let id = log.file_name()?.to_str()?.strip_suffix(".jsonl")?.to_owned();
+        let root = folder.ancestors().nth(if in_store { 2 } else { 0 })?.into();
+        (in_store || self.place(&id, head).is_some()).then_some(Location { id, log, root })
+    }
+
+    fn read(&self, location: &Location, log: &dyn Source, beside: &Beside) -> io::Result<Session> {
+        let mut session = read::read(log)?;
+        metadata::read(location, beside, &mut session);
+        let (lock, path) = lock(location, beside);
+        session.faults.extend(lock.fault(&path));
+        Ok(session)
+    }
+
+    fn openness(
+        &self,
+        location: &Location,
+        session: &Session,
+        now: Timestamp,
+        processes: &Processes,
+    ) -> Openness {
+        match lock(location, &Beside::default()) {
+            (Lock::Held(pid), _) => Openness::Open(format!("Kiro has it, as process {pid}")),
+            (Lock::Unreadable, _) => Openness::by_quiet(None, session, &PROCESS_NAMES, now, processes),
+            _ => Openness::Closed,
+        }
+    }
+
+    fn edit_record(&self, record: Value, edits: &[Edit], out: &mut Rewrite) {
+        edit::record(record, edits, out);
+    }
+
+    fn resize(&self, target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {
+        out.extend(metadata::resized(target, size));
+        Ok(())
+    }
+
+    fn fork(&self, target: &Target) -> io::Result<Fork> {
+        let id = uuid::Uuid::new_v4().to_string();
+        let from = target.location;
+        let location =
+            Location { log: from.log.with_file_name(format!("{id}.jsonl")), id, root: from.root.clone() };
+        let side_files =
+            ["", "history"].map(|kind| (from.log.with_extension(kind), location.log.with_extension(kind)));
+        Ok(Fork { rewrite: metadata::renamed(target, &location), side_files: side_files.into(), location })
+    }
+
+    fn resume_command(&self, id: &str) -> Vec<String> {
+        super::resume_command(id)
+    }
+
+    fn paths(&self, location: &Location) -> Vec<PathBuf> {
+        let paths = ["json", "jsonl", "json.tmp", "history", "lock", ""]
+            .map(|kind| location.log.with_extension(kind));
+        paths.into_iter().filter(|path| path.symlink_metadata().is_ok()).collect()
+    }
+
+    fn stores_subagents_apart(&self) -> bool {
+        true
+    }
+
+    fn owns(&self, id: &str, relative: &Path) -> bool {
+        let inside = relative.strip_prefix(Path::new(SESSIONS).join(FOLDER)).ok();
+        let name = inside.and_then(|inside| inside.iter().next()?.to_str()?.strip_prefix(id));
+        name.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
+    fn place(&self, id: &str, head: &[u8]) -> Option<PathBuf> {
+        let is_ours =
+            first_record_is(head, schema::is_entry).unwrap_or(head.starts_with(br#"{"version":"v1""#));
+        is_ours.then(|| [SESSIONS, FOLDER, &format!("{id}.jsonl")].iter().collect())
+    }
+
+    fn retention(&self, root: &Path) -> Option<Duration> {
+        let settings = std::fs::read(root.join("settings/cli.json")).ok()?;
+        let days = with_object(&settings, |settings| settings.get("cleanup.periodDays").count())?;
+        (days > 0).then(|| Duration::from_secs(days.min(365_000) * 86_400))
+    }
+}

@@ -1,0 +1,224 @@
+//! Replays a log into the list of messages that Kiro would send.
+
+use std::io;
+use std::ops::Range;
+
+use jiff::Timestamp;
+
+use super::{schema, turns};
+use crate::json::Value;
+use crate::kiro::{invalid_utf8, no_final_newline};
+use crate::lines::{Line, for_each_record};
+use crate::media::Media;
+use crate::model::{self, key};
+use crate::{Echo, Item, ItemId, Kind, Reach, Session, Severity, Source, Span, salvage};
+
+pub struct Message {
+    pub is_user: bool,
+    pub line: Span,
+    pub number: u32,
+    /// The whole entry, or the element of a compaction's snapshot.
+    pub span: Span,
+    pub in_snapshot: bool,
+    /// The key and the id of each call, or the key and the block of each result.
+    pub halves: Vec<(u64, Span)>,
+    id: Option<u64>,
+    items: Range<ItemId>,
+    previous: Option<usize>,
+}
+
+/// The conversation at one point of the log.
+#[derive(Clone, Copy, Default)]
+struct State {
+    newest: Option<usize>,
+    summary: Option<ItemId>,
+    /// Where the conversation was last replaced.
+    since: u64,
+}
+
+#[derive(Default)]
+struct Replay {
+    session: Session,
+    messages: Vec<Message>,
+    state: State,
+    /// Before each entry, for `ResetTo`.
+    history: Vec<State>,
+    has_reset: bool,
+    has_snapshot: bool,
+}
+
+pub fn read(log: &dyn Source) -> io::Result<Session> {
+    let mut replay = Replay::default();
+    for_each_record(log, |line, record| replay.add(line, record))?;
+    let Replay { mut session, messages, state, has_reset, has_snapshot, .. } = replay;
+
+    let live = std::iter::successors(state.newest.map(|at| &messages[at]), |message| {
+        Some(&messages[message.previous?])
+    });
+    let mut live: Vec<_> = live.collect();
+    live.reverse();
+    for item in session.items.iter_mut().take_while(|item| item.line.start < state.since) {
+        item.reach = Reach::Summarised;
+    }
+    session.set_sent(
+        state.summary.into_iter().chain(live.iter().flat_map(|message| message.items.clone())).collect(),
+    );
+    if has_snapshot {
+        session.link_copies(messages.iter().filter_map(|message| Some((message.id?, message.items.clone()))));
+    }
+    session.faults.extend(turns::faults(&live, log)?);
+    if has_reset {
+        // `ResetTo` counts entries, so adding or removing one would change what it restores.
+        session
+            .faults
+            .iter_mut()
+            .filter(|fault| fault.line > 0)
+            .for_each(|fault| fault.mend = Default::default());
+    }
+    session.size = log.size();
+    Ok(session)
+}
+
+impl Replay {
+    fn add(&mut self, line: Line, record: Option<Value>) {
+        self.session.faults.extend(invalid_utf8(line, Severity::Error));
+        let Some(record) = record else {
+            return self.session.faults.push(salvage::diagnose(line, schema::is_entry));
+        };
+        self.session.faults.extend(no_final_newline(line));
+        if let Some(fault) = schema::check(line, record) {
+            return self.session.faults.push(fault);
+        }
+        self.history.push(self.state);
+        let [kind, data] = record.pick(["kind", "data"]);
+        match kind.inner() {
+            b"Prompt" | b"ToolResults" | b"AssistantMessage" => {
+                self.push(line, record, data, kind != "AssistantMessage");
+                let seconds = data.get("meta").get("timestamp").number();
+                self.session.updated = self
+                    .session
+                    .updated
+                    .max(seconds.and_then(|seconds| Timestamp::from_second(seconds as i64).ok()));
+                for (id, copy) in
+                    data.get("results").members().filter(|(_, copy)| !copy.get("tool").is_absent())
+                {
+                    self.session.echoes.push(Echo {
+                        of: (Kind::Input, key(id.inner())),
+                        span: copy.get("tool").span(),
+                        blank: b"null",
+                    });
+                }
+            }
+            b"Compaction" => {
+                self.state =
+                    State { newest: None, summary: Some(self.session.items.len()), since: line.span.start };
+                self.session.items.push(Item::new(Kind::Summary, line.span, data.get("summary")));
+                for message in data.get("messages_snapshot").elements() {
+                    self.has_snapshot = true;
+                    self.push(line, message, message, message.get("role") == "user");
+                }
+            }
+            b"Clear" => self.state = State { newest: None, since: line.span.start, ..self.state },
+            b"CancelledPrompt" => {
+                if let Some(prompt) =
+                    self.state.newest.map(|at| &self.messages[at]).filter(|message| message.is_user)
+                {
+                    self.state.newest = prompt.previous;
+                }
+            }
+            b"ResetTo" => {
+                self.has_reset = true;
+                self.state = self
+                    .history
+                    .get(data.get("target_index").count() as usize)
+                    .copied()
+                    .unwrap_or(self.state);
+            }
+            _ => {}
+        }
+    }
+
+    fn push(&mut self, line: Line, outer: Value, message: Value, is_user: bool) {
+        let [id, snapshot_id, content] = message.pick(["message_id", "id", "content"]);
+        let first_item = self.session.items.len();
+        let mut halves = Vec::new();
+        for block in content.elements() {
+            let [kind, data] = block.pick(["kind", "data"]);
+            match kind.inner() {
+                b"text" if !data.is_blank() => {
+                    if is_user && self.session.title.is_none() {
+                        self.session.title = model::title(data);
+                    }
+                    self.session.items.push(Item::new(
+                        if is_user { Kind::Prompt } else { Kind::Reply },
+                        line.span,
+                        data,
+                    ));
+                }
+                b"thinking" => self.session.items.push(Item::thinking(
+                    line.span,
+                    block,
+                    data.get("text"),
+                    data.get("signature"),
+                )),
+                b"image" => self.session.items.push(image(line, data)),
+                b"toolUse" => {
+                    let [id, name, input] = data.pick(["toolUseId", "name", "input"]);
+                    halves.push((key(id.inner()), id.span()));
+                    self.session.push_call(line.span, id, name, input, false);
+                    self.name_image_source(input);
+                }
+                b"toolResult" => {
+                    let key = key(data.get("toolUseId").inner());
+                    halves.push((key, block.span()));
+                    self.result(line, key, data.get("content"));
+                }
+                _ => {}
+            }
+        }
+        let id = Some(id.or(snapshot_id)).filter(|id| id.is_string()).map(|id| key(id.inner()));
+        let (span, in_snapshot) = (outer.span(), outer.span() == message.span());
+        let (items, previous) =
+            (first_item..self.session.items.len(), self.state.newest.replace(self.messages.len()));
+        self.messages.push(Message {
+            is_user,
+            line: line.span,
+            number: line.number,
+            span,
+            in_snapshot,
+            halves,
+            id,
+            items,
+            previous,
+        });
+    }
+
+    /// A read of images lists its files in an array.
+    fn name_image_source(&mut self, input: Value) {
+        let lists = input.descendants().flat_map(|value| value.pick(["image_paths", "paths"]));
+        if let Some(call) = self.session.calls.last_mut().filter(|call| call.target.is_none())
+            && let Some(path) = lists.flat_map(Value::elements).next()
+        {
+            (call.target, call.target_is_path) = (Some(path.span()), true);
+        }
+    }
+
+    fn result(&mut self, line: Line, key: u64, content: Value) {
+        let call = self.session.recent_call(key);
+        for block in content.elements() {
+            let [kind, data] = block.pick(["kind", "data"]);
+            if kind == "image" {
+                self.session.items.push(Item { call, ..image(line, data) });
+            } else if data.exists() {
+                self.session.items.push(Item { call, key, ..Item::new(Kind::Output, line.span, data) });
+            }
+        }
+    }
+}
+
+fn image(line: Line, image: Value) -> Item {
+    let data = image.get("source").get("data");
+    let media = Media::probe(data, image.get("format"));
+    // Kiro takes a string here for the bytes themselves, not for base64.
+    Item::media(Kind::Image, line.span, data, Media { damaged: media.damaged || data.is_string(), ..media })
+}

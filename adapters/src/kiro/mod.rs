@@ -1,0 +1,48 @@
+//! Kiro, whose two engines store sessions in unrelated ways.
+
+mod directory;
+mod flat;
+mod lock;
+
+use std::path::PathBuf;
+
+pub use directory::Directory;
+pub use flat::Flat;
+
+use crate::lines::Line;
+use crate::{Code, Fault, Host, Rewrite, Severity, Span};
+
+const SESSIONS: &str = "sessions";
+
+fn default_home(host: &Host) -> PathBuf {
+    host.home.join(".kiro")
+}
+
+fn resume_command(id: &str) -> Vec<String> {
+    ["kiro-cli", "chat", "--resume-id", id].map(String::from).into()
+}
+
+fn invalid_utf8(line: Line, severity: Severity) -> Option<Fault> {
+    str::from_utf8(line.bytes).err()?;
+    let (mut mend, mut offset) = (Rewrite::default(), line.span.start);
+    for chunk in line.bytes.utf8_chunks() {
+        let invalid = Span::sized(offset + chunk.valid().len() as u64, chunk.invalid().len() as u64);
+        if !invalid.is_empty() {
+            mend.replace(invalid, "\u{fffd}");
+        }
+        offset = invalid.end;
+    }
+    Some(Fault::new(Code::InvalidUtf8, severity, line.number, "a line is not valid UTF-8", mend))
+}
+
+fn no_final_newline(line: Line) -> Option<Fault> {
+    let detail = "the last line has no newline, so the next one would fuse with it";
+    let mend = || Rewrite::replacing(Span::at(line.span.end), "\n");
+    (!line.terminated)
+        .then(|| Fault::new(Code::NoFinalNewline, Severity::Warning, line.number, detail, mend()))
+}
+
+/// `bytes` with `rewrite` applied, for a small file that is read whole.
+fn rewritten(bytes: &[u8], rewrite: &Rewrite) -> Vec<u8> {
+    rewrite.applied_to(Span::new(0, bytes.len() as u64), bytes)
+}

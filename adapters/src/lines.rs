@@ -1,0 +1,107 @@
+//! Streams a JSONL log, one scanned line at a time.
+
+use std::io;
+
+use memchr::{memchr, memmem};
+
+use crate::json::{Scanner, Value};
+use crate::source::{Source, Span};
+
+const CHUNK: usize = 128 << 10;
+const MAX_LINE: usize = 1 << 30;
+const BOM: &[u8] = b"\xef\xbb\xbf";
+
+/// One line, without its newline and without a leading byte order mark.
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    pub bytes: &'a [u8],
+    pub span: Span,
+    /// Counted from 1.
+    pub number: u32,
+    pub terminated: bool,
+}
+
+impl Line<'_> {
+    pub fn with_newline(&self) -> Span {
+        Span::new(self.span.start, self.span.end + u64::from(self.terminated))
+    }
+}
+
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BOM).unwrap_or(bytes)
+}
+
+/// Calls `visit` for each line that is not blank, with its record if the line is a JSON object.
+pub fn for_each_record(log: &dyn Source, mut visit: impl FnMut(Line, Option<Value>)) -> io::Result<()> {
+    let mut scanner = Scanner::default();
+    let mut number = 0;
+    let mut emit = |whole: &[u8], end: u64, terminated: bool| {
+        number += 1;
+        let bytes = without_bom(whole);
+        if !bytes.trim_ascii_start().is_empty() {
+            let span = Span::new(end - bytes.len() as u64, end);
+            let document = scanner.scan(bytes, span.start);
+            let record = document.as_ref().map(|document| document.root()).filter(|root| root.is_object());
+            visit(Line { bytes, span, number, terminated }, record);
+        }
+    };
+
+    let mut buffer = Vec::new();
+    let (mut offset, mut filled) = (0, 0);
+    while offset + (filled as u64) < log.size() {
+        if filled >= MAX_LINE {
+            return Err(io::Error::other("a line is longer than the limit of 1 GiB"));
+        }
+        let position = offset + filled as u64;
+        let end = filled + (log.size() - position).min(CHUNK as u64) as usize;
+        if buffer.len() < end {
+            buffer.resize(end, 0);
+        }
+        log.read_at(position, &mut buffer[filled..end])?;
+        let (mut start, mut searched) = (0, filled);
+        while let Some(found) = memchr(b'\n', &buffer[searched..end]) {
+            let newline = searched + found;
+            emit(&buffer[start..newline], offset + newline as u64, true);
+            (start, searched) = (newline + 1, newline + 1);
+        }
+        if start > 0 {
+            buffer.copy_within(start..end, 0);
+        }
+        offset += start as u64;
+        filled = end - start;
+    }
+    emit(&buffer[..filled], log.size(), false);
+    Ok(())
+}
+
+/// Reads one known record again.
+pub fn with_record<T>(log: &dyn Source, line: Span, visit: impl FnOnce(Value) -> T) -> io::Result<T> {
+    let bytes = log.read(line)?;
+    let mut scanner = Scanner::default();
+    let document = scanner.scan(&bytes, line.start);
+    Ok(visit(document.ok_or_else(|| io::Error::other("the log changed while it was read"))?.root()))
+}
+
+/// Tests the first record in the start of a log. `None` if no whole record is there.
+pub(crate) fn first_record_is(head: &[u8], test: fn(Value) -> bool) -> Option<bool> {
+    let mut scanner = Scanner::default();
+    head.split(|&byte| byte == b'\n').find_map(|line| {
+        let document = scanner.scan(without_bom(line), 0)?;
+        document.root().is_object().then(|| test(document.root()))
+    })
+}
+
+/// Reads a small file that holds one JSON object.
+pub(crate) fn with_object<T>(bytes: &[u8], visit: impl FnOnce(Value) -> T) -> Option<T> {
+    let json = without_bom(bytes);
+    let mut scanner = Scanner::default();
+    let document = scanner.scan(json, (bytes.len() - json.len()) as u64)?;
+    document.root().is_object().then(|| visit(document.root()))
+}
+
+/// The first string under `key` in JSON that may be cut short.
+pub(crate) fn string_after(head: &[u8], key: &str) -> Option<String> {
+    let mark = format!("\"{key}\":");
+    let rest = &head[memmem::find(head, mark.as_bytes())? + mark.len()..];
+    Some(Scanner::default().scan_prefix(rest, 0)?.root().text()?.into_owned())
+}

@@ -1,0 +1,299 @@
+//! What every agent's session looks like once it is read: spans and sizes, never payloads.
+
+use std::hash::BuildHasher;
+use std::path::PathBuf;
+
+use foldhash::{HashMap, HashMapExt};
+use jiff::Timestamp;
+
+use crate::context::{self, Context};
+use crate::fault::Fault;
+use crate::json::Value;
+use crate::media::Media;
+use crate::note;
+use crate::source::Span;
+
+/// Where a session lives. Finding one reads no log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    pub id: String,
+    pub log: PathBuf,
+    /// The agent's store that holds the log.
+    pub root: PathBuf,
+}
+
+#[derive(Default)]
+pub struct Session {
+    pub title: Option<String>,
+    pub cwd: Option<String>,
+    /// The last use that the session itself records.
+    pub updated: Option<Timestamp>,
+    /// The client release that wrote the newest record.
+    pub client_version: Option<String>,
+    /// The session that started this one as a subagent, where the two are stored apart.
+    pub parent: Option<String>,
+    pub size: u64,
+    /// Everything in the log, in file order.
+    pub items: Vec<Item>,
+    /// The items of the next request, in its order.
+    pub sent: Vec<ItemId>,
+    pub calls: Vec<Call>,
+    pub context: Context,
+    /// The record from which the client takes the size of the context.
+    pub usage_line: Option<Span>,
+    /// The client itself replaces media beyond this many with text.
+    pub media_cap: Option<usize>,
+    pub echoes: Vec<Echo>,
+    pub bulk: Vec<Bulk>,
+    pub faults: Vec<Fault>,
+    /// The API's refusal of the last request, if the session ends in one.
+    pub refusal: Option<Refusal>,
+}
+
+pub type ItemId = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Prompt,
+    Reply,
+    Thinking,
+    /// A tool call, apart from its long inputs.
+    Call,
+    /// One long string among a call's arguments.
+    Input,
+    Output,
+    Image,
+    Document,
+    Summary,
+    /// Text that the client or vac adds.
+    Notice,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Sent,
+    /// Behind a compaction.
+    Summarised,
+    /// Rewound, shadowed by a later copy, or cut off by damage.
+    Detached,
+}
+
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub kind: Kind,
+    pub reach: Reach,
+    pub line: Span,
+    /// The JSON value that holds the payload.
+    pub span: Span,
+    /// Tokens before calibration.
+    pub weight: u32,
+    /// The number of prompts sent up to here.
+    pub turn: u32,
+    pub call: Option<usize>,
+    /// Names the payload for [`Echo`].
+    pub key: u64,
+    /// Said by the person or to them, be it through a tool.
+    pub dialogue: bool,
+    /// Already a stub, or needed whole by the client.
+    pub fixed: bool,
+    /// Thinking whose message holds nothing else.
+    pub alone: bool,
+    /// The item that counts, where the log stores this one again.
+    pub copy_of: Option<ItemId>,
+    pub media: Option<Box<Media>>,
+}
+
+impl Item {
+    pub fn new(kind: Kind, line: Span, payload: Value) -> Self {
+        let is_note = matches!(kind, Kind::Prompt | Kind::Reply) && note::is_note(payload.inner());
+        let kind = if is_note { Kind::Notice } else { kind };
+        Self {
+            kind,
+            reach: Reach::Detached,
+            line,
+            span: payload.span(),
+            weight: context::text_weight(payload.span().len()),
+            turn: 0,
+            call: None,
+            key: 0,
+            dialogue: matches!(kind, Kind::Prompt | Kind::Reply),
+            fixed: note::is_stub(payload.inner()),
+            alone: false,
+            copy_of: None,
+            media: None,
+        }
+    }
+
+    pub fn media(kind: Kind, line: Span, data: Value, media: Media) -> Self {
+        let (weight, key) = (context::media_weight(&media), Media::key(data));
+        Self { weight, key, media: Some(Box::new(media)), ..Self::new(kind, line, data) }
+    }
+
+    /// `block` is what goes when the thinking is dropped.
+    pub fn thinking(line: Span, block: Value, text: Value, signature: Value) -> Self {
+        let weight = context::thinking_weight(text.inner().len(), signature.inner().len());
+        Self { weight, ..Self::new(Kind::Thinking, line, block) }
+    }
+
+    pub fn is_sent(&self) -> bool {
+        self.reach == Reach::Sent
+    }
+
+    /// What the item adds to a request.
+    pub fn request_bytes(&self) -> u64 {
+        self.media.as_ref().map_or(self.span.len(), |media| media.base64_len)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub key: u64,
+    pub name: String,
+    /// The string that says what the call works on: a path, a command, a pattern.
+    pub target: Option<Span>,
+    pub target_is_path: bool,
+}
+
+/// A copy of a payload on another line. It is never sent, and goes when the payload changes.
+pub struct Echo {
+    pub of: (Kind, u64),
+    pub span: Span,
+    pub blank: &'static [u8],
+}
+
+/// Bytes of a record that the model never sees and that the client can do without.
+pub struct Bulk {
+    pub kind: BulkKind,
+    pub line: Span,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BulkKind {
+    DisplayCopy,
+    RequestJournal,
+    Progress,
+}
+
+pub struct Refusal {
+    pub text: String,
+    pub line: Span,
+}
+
+/// Stands for an id. It is the same within a run, and is never stored.
+pub fn key(id: &[u8]) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(id)
+}
+
+impl Session {
+    pub fn sent_items(&self) -> impl DoubleEndedIterator<Item = (ItemId, &Item)> + Clone {
+        self.sent.iter().map(|&id| (id, &self.items[id]))
+    }
+
+    /// Each item of a kind once, however many copies the log stores.
+    pub fn distinct(&self, kind: Kind) -> impl DoubleEndedIterator<Item = (ItemId, &Item)> {
+        self.items.iter().enumerate().filter(move |(_, item)| item.kind == kind && item.copy_of.is_none())
+    }
+
+    pub fn call_of(&self, item: &Item) -> Option<&Call> {
+        item.call.map(|call| &self.calls[call])
+    }
+
+    /// The newest turn, unless it has ended in a reply.
+    pub fn turn_in_progress(&self) -> Option<u32> {
+        let (_, last) = self.sent_items().rfind(|(_, item)| item.kind != Kind::Notice)?;
+        (last.kind != Kind::Reply).then_some(last.turn)
+    }
+
+    /// What is left of `size` without the items that follow `line`.
+    pub(crate) fn tokens_through(&self, line: Span, size: Context) -> u64 {
+        let later = self.sent_items().rev().take_while(|(_, item)| item.line.start > line.start);
+        let later =
+            later.filter(|(_, item)| item.kind != Kind::Thinking).map(|(_, item)| size.tokens_of(item));
+        size.tokens.saturating_sub(later.sum()).max(1)
+    }
+
+    /// Records a call and its long inputs.
+    pub(crate) fn push_call(&mut self, line: Span, id: Value, name: Value, input: Value, dialogue: bool) {
+        const LONG_INPUT: u64 = 200;
+        let key = key(id.inner());
+        let call = Some(self.calls.len());
+        let frame = self.items.len();
+        self.items.push(Item { call, key, fixed: true, ..Item::new(Kind::Call, line, input) });
+
+        let mut short_bytes = input.span().len();
+        let (mut path, mut subject) = (None, None);
+        for (name, value) in input.strings() {
+            let name = name.inner();
+            if [&b"path"[..], b"Path"].iter().any(|suffix| name.ends_with(suffix)) {
+                path = path.or(Some(value.span()));
+                continue;
+            }
+            if matches!(name, b"command" | b"pattern" | b"url" | b"query" | b"description") {
+                subject = subject.or(Some(value.span()));
+            }
+            if value.span().len() > LONG_INPUT {
+                short_bytes -= value.span().len();
+                self.items.push(Item { call, key, dialogue, ..Item::new(Kind::Input, line, value) });
+            }
+        }
+        self.items[frame].weight = context::call_weight(short_bytes);
+        let name = name.text().unwrap_or_default().into_owned();
+        self.calls.push(Call { key, name, target: path.or(subject), target_is_path: path.is_some() });
+    }
+
+    /// The call that a result answers, in a format that writes it soon after.
+    pub(crate) fn recent_call(&self, key: u64) -> Option<usize> {
+        (0..self.calls.len()).rev().take(1000).find(|&call| self.calls[call].key == key)
+    }
+
+    /// Marks `sent` as the next request and numbers its turns.
+    pub(crate) fn set_sent(&mut self, sent: Vec<ItemId>) {
+        let (mut turn, mut in_prompt) = (0, false);
+        for &id in &sent {
+            let item = &mut self.items[id];
+            let is_prompt = item.kind == Kind::Prompt || (item.media.is_some() && item.call.is_none());
+            turn += u32::from(is_prompt && !in_prompt);
+            in_prompt = is_prompt || (in_prompt && item.kind == Kind::Notice);
+            item.reach = Reach::Sent;
+            item.turn = turn;
+        }
+        self.sent = sent;
+    }
+
+    /// Ties together the items of records that are one record stored several times.
+    pub(crate) fn link_copies(&mut self, records: impl Iterator<Item = (u64, std::ops::Range<ItemId>)>) {
+        let mut groups: HashMap<_, Vec<ItemId>> = HashMap::new();
+        for (record, items) in records {
+            for (position, id) in items.enumerate() {
+                let item = &self.items[id];
+                groups.entry((record, position, item.kind, item.span.len())).or_default().push(id);
+            }
+        }
+        for group in groups.values() {
+            let original = group.iter().copied().max_by_key(|&id| (self.items[id].is_sent(), id));
+            for &id in group {
+                if Some(id) != original && !self.items[id].is_sent() {
+                    self.items[id].copy_of = original;
+                }
+            }
+        }
+    }
+}
+
+/// The first line of a prompt or name, short enough for a table.
+pub(crate) fn title(text: Value) -> Option<String> {
+    let text = text.text()?;
+    let line = text.lines().map(str::trim).find(|line| !line.is_empty())?;
+    Some(line.chars().take(80).collect())
+}
+
+pub(crate) fn timestamp(value: Value) -> Option<Timestamp> {
+    jiff::fmt::temporal::DateTimeParser::new().parse_timestamp(value.inner()).ok()
+}
+
+/// A UUID that is the same in a preview and when it is applied.
+pub(crate) fn derived_uuid(seed: &[u8]) -> String {
+    let hash = blake3::hash(seed);
+    uuid::Builder::from_random_bytes(std::array::from_fn(|at| hash.as_bytes()[at])).into_uuid().to_string()
+}
