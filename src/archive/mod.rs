@@ -1,0 +1,102 @@
+//! Archives: plain `.tar.gz` files that open with a manifest.
+
+mod catalog;
+pub mod create;
+mod flat;
+mod gzip;
+mod manifest;
+pub mod restore;
+pub mod select;
+
+use std::fs::{File, Metadata};
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use flate2::bufread::MultiGzDecoder;
+
+pub use catalog::{Archived, Catalog, whereabouts};
+pub use manifest::{Entry, Manifest, Member};
+
+use crate::store::Handle;
+use crate::{Error, OrFail, Result, Vac, write};
+
+pub fn folder(vac: &Vac) -> PathBuf {
+    vac.data.join("archives")
+}
+
+/// Its modification time is when the session last came back from an archive.
+pub(crate) fn restore_mark(vac: &Vac, log: &Path) -> PathBuf {
+    vac.data.join("restored").join(crate::journal::key(log))
+}
+
+/// All that belongs to one session.
+#[derive(Default)]
+pub struct Contents {
+    pub files: Vec<(PathBuf, Metadata)>,
+    /// Each before those inside it.
+    pub folders: Vec<PathBuf>,
+}
+
+impl Contents {
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().map(|(_, metadata)| metadata.len()).sum()
+    }
+}
+
+/// Links inside a session lead to what is not the session's, so only a linked log is followed.
+pub fn contents(handle: &Handle) -> Result<Contents> {
+    let log = &handle.location.log;
+    let backups = write::backup_names(log).take(20).filter(|backup| backup.exists());
+    let (mut found, mut seen) = (Contents::default(), std::collections::HashSet::new());
+    for top in handle.adapter.paths(&handle.location).into_iter().chain(backups) {
+        for entry in walkdir::WalkDir::new(&top).follow_root_links(false).sort_by_file_name() {
+            let entry = entry.map_err(io::Error::from).or_fail("read", &top)?;
+            let path = entry.path();
+            if !seen.insert(path.to_owned()) || path.to_string_lossy().ends_with(vac_adapters::TEMPORARY) {
+                continue;
+            }
+            if path.to_str().is_none() {
+                return Err(Error::failed(format!("the name of {} is not UTF-8", path.display())));
+            } else if entry.file_type().is_dir() && !entry.path_is_symlink() {
+                found.folders.push(path.into());
+            } else if entry.file_type().is_file() || (path == log && path.is_file()) {
+                found.files.push((path.into(), path.metadata().or_fail("read", path)?));
+            }
+        }
+    }
+    if log.exists() && !seen.contains(log) {
+        return Err(Error::failed(format!("{} lies behind a link to another folder", log.display())));
+    }
+    Ok(found)
+}
+
+/// Calls `visit` for each regular file of an archive, until it returns false.
+fn for_each_member(
+    archive: &Path,
+    mut visit: impl FnMut(&str, &mut dyn Read) -> io::Result<bool>,
+) -> io::Result<()> {
+    let mut tar =
+        tar::Archive::new(MultiGzDecoder::new(BufReader::with_capacity(1 << 16, File::open(archive)?)));
+    for member in tar.entries()? {
+        let mut member = member?;
+        let name = member.path()?.to_string_lossy().into_owned();
+        if member.header().entry_type().is_file() && !visit(&name, &mut member)? {
+            return Ok(());
+        }
+    }
+    // The last checksum comes after the end of the tar.
+    io::copy(&mut tar.into_inner(), &mut io::sink()).map(drop)
+}
+
+/// Copies `from` to `to`, and gives the fingerprint of what passed.
+fn copy_hashed(from: &mut dyn Read, to: &mut dyn io::Write) -> io::Result<crate::journal::Fingerprint> {
+    let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; 64 << 10]);
+    loop {
+        let count = from.read(&mut buffer)?;
+        if count == 0 {
+            return Ok(crate::journal::Fingerprint::new(hasher.count(), hasher.finalize()));
+        }
+        hasher.update(&buffer[..count]);
+        to.write_all(&buffer[..count])?;
+    }
+}

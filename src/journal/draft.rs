@@ -1,0 +1,205 @@
+//! A version of a log that exists only as pieces of other bytes, so that a plan can be read,
+//! checked and written without ever being held in memory.
+
+use std::io;
+use std::sync::Arc;
+
+use vac_adapters::{Recallable, Source, Span, Splice};
+
+/// The index of the source that a draft is a version of.
+const BASE: usize = 0;
+
+#[derive(Clone)]
+pub struct Draft {
+    sources: Vec<Arc<dyn Source>>,
+    /// The base's segments keep their order.
+    segments: Vec<Segment>,
+    /// The stretches of the base that single splices took out.
+    cuts: Vec<(Span, Option<Recallable>)>,
+    /// Recallable bytes that an earlier splice had put in or split.
+    pub(super) loose: Vec<(Recallable, Vec<u8>)>,
+}
+
+#[derive(Clone, Copy)]
+struct Segment {
+    at: u64,
+    source: usize,
+    span: Span,
+}
+
+/// A stretch of the base.
+pub(super) enum Fate {
+    /// With its place in the draft.
+    Kept(Span),
+    Removed(Span, Option<Recallable>),
+}
+
+impl Draft {
+    pub fn new(base: Arc<dyn Source>) -> Self {
+        let whole = base.whole();
+        Self::assemble(vec![base], [(BASE, whole)])
+    }
+
+    /// Joins spans of `sources`, of which the first is the base.
+    pub(super) fn assemble(
+        sources: Vec<Arc<dyn Source>>,
+        parts: impl IntoIterator<Item = (usize, Span)>,
+    ) -> Self {
+        let mut draft = Self { sources, segments: Vec::new(), cuts: Vec::new(), loose: Vec::new() };
+        parts.into_iter().for_each(|(source, span)| draft.push(source, span));
+        draft
+    }
+
+    pub fn base(&self) -> &Arc<dyn Source> {
+        &self.sources[BASE]
+    }
+
+    fn push(&mut self, source: usize, span: Span) {
+        let at = self.size();
+        match self.segments.last_mut() {
+            _ if span.is_empty() => {}
+            Some(last) if last.source == source && last.span.end == span.start => last.span.end = span.end,
+            _ => self.segments.push(Segment { at, source, span }),
+        }
+    }
+
+    /// The sources and spans that make up `span` of the draft.
+    fn parts(&self, span: Span) -> impl Iterator<Item = (usize, Span)> {
+        let first = self.segments.partition_point(|segment| segment.at + segment.span.len() <= span.start);
+        self.segments[first..]
+            .iter()
+            .take_while(move |segment| segment.at < span.end && !span.is_empty())
+            .map(move |segment| {
+                let start = span.start.max(segment.at) - segment.at;
+                let end = (span.end - segment.at).min(segment.span.len());
+                (segment.source, Span::new(segment.span.start + start, segment.span.start + end))
+            })
+    }
+
+    /// This draft with `splices` applied.
+    pub fn with(&self, mut splices: Vec<Splice>) -> io::Result<Self> {
+        splices.sort_by_key(|splice| splice.span);
+        let mut next = Self { segments: Vec::new(), ..self.clone() };
+        let (mut added, mut position) = (Vec::new(), 0);
+        for splice in splices {
+            if splice.span.start < position || splice.span.end > self.size() {
+                return Err(io::Error::other("two edits touch the same bytes"));
+            }
+            self.parts(Span::new(position, splice.span.start))
+                .for_each(|(source, span)| next.push(source, span));
+            match (self.in_base(splice.span), splice.recall) {
+                (Some(cut), recall) => next.cuts.push((cut, recall)),
+                (None, Some(recall)) => next.loose.push((recall, self.read(splice.span)?)),
+                (None, None) => {}
+            }
+            next.push(self.sources.len(), Span::sized(added.len() as u64, splice.with.len() as u64));
+            added.extend(splice.with);
+            position = splice.span.end;
+        }
+        self.parts(Span::new(position, self.size())).for_each(|(source, span)| next.push(source, span));
+        next.sources.push(Arc::new(added));
+        Ok(next)
+    }
+
+    /// Where `span` lies in the base, if it is an untouched stretch of it.
+    pub fn in_base(&self, span: Span) -> Option<Span> {
+        self.parts(span)
+            .next()
+            .filter(|(source, part)| *source == BASE && part.len() == span.len())
+            .map(|(_, part)| part)
+    }
+
+    fn kept(&self) -> impl DoubleEndedIterator<Item = &Segment> {
+        self.segments.iter().filter(|segment| segment.source == BASE)
+    }
+
+    /// The place in the draft that follows what preceded `offset` in the base.
+    pub fn moved(&self, offset: u64) -> u64 {
+        let before = self.kept().rfind(|segment| segment.span.start < offset);
+        before.map_or(0, |segment| segment.at + offset.min(segment.span.end) - segment.span.start)
+    }
+
+    pub fn is_unchanged(&self) -> bool {
+        self.size() == self.base().size() && self.removed_bytes() == 0
+    }
+
+    pub fn removed_bytes(&self) -> u64 {
+        self.base().size() - self.kept().map(|segment| segment.span.len()).sum::<u64>()
+    }
+
+    /// What became of the base, from its start to its end.
+    pub(super) fn fates(&self) -> Vec<Fate> {
+        let mut cuts = self.cuts.clone();
+        cuts.sort_by_key(|(span, _)| *span);
+        let mut cuts = cuts.into_iter().peekable();
+        let end = Segment { at: self.size(), source: BASE, span: Span::at(self.base().size()) };
+        let (mut fates, mut position) = (Vec::new(), 0);
+        for kept in self.kept().chain([&end]) {
+            while position < kept.span.start {
+                let until = cuts.peek().map_or(kept.span.start, |(cut, _)| cut.start.min(kept.span.start));
+                let (span, recall) = cuts
+                    .next_if(|(cut, _)| cut.start == position)
+                    .unwrap_or((Span::new(position, until), None));
+                fates.push(Fate::Removed(span, recall));
+                position = span.end;
+            }
+            fates.push(Fate::Kept(Span::sized(kept.at, kept.span.len())));
+            position = kept.span.end;
+        }
+        fates
+    }
+}
+
+impl Source for Draft {
+    fn size(&self) -> u64 {
+        self.segments.last().map_or(0, |last| last.at + last.span.len())
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let mut filled = 0;
+        for (source, span) in self.parts(Span::sized(offset, buffer.len() as u64)) {
+            let end = filled + span.len() as usize;
+            self.sources[source].read_at(span.start, &mut buffer[filled..end])?;
+            filled = end;
+        }
+        if filled == buffer.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn layered_splices_equal_plain_edits_and_can_be_reversed(
+            base in prop::collection::vec(any::<u8>(), 0..60),
+            rounds in prop::collection::vec(prop::collection::vec((0..9u64, 0..6u64, "[a-z]{0,4}"), 0..6), 1..4),
+        ) {
+            let (mut draft, mut plain) = (Draft::new(Arc::new(base.clone())), base.clone());
+            for round in rounds {
+                let (mut splices, mut position) = (Vec::new(), 0);
+                for (gap, len, with) in round {
+                    let span = Span::sized(position + gap, len);
+                    position = span.end;
+                    splices.extend((span.end <= draft.size()).then(|| Splice { span, with: with.into(), recall: None }));
+                }
+                for splice in splices.iter().rev() {
+                    plain.splice(splice.span.start as usize..splice.span.end as usize, splice.with.clone());
+                }
+                draft = draft.with(splices).unwrap();
+            }
+            prop_assert_eq!(draft.read(draft.whole()).unwrap(), plain.clone());
+            let rebuilt = draft.fates().into_iter().flat_map(|fate| match fate {
+                Fate::Kept(span) => plain.read(span).unwrap(),
+                Fate::Removed(span, _) => base.read(span).unwrap(),
+            });
+            prop_assert_eq!(rebuilt.collect::<Vec<_>>(), base);
+        }
+    }
+}

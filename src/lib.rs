@@ -1,0 +1,20 @@
+//! vac's library: reports, planners, the writer, the journal and archives.
+//!
+//! It prints nothing and reads no environment. Everything starts from a [`Vac`].
+
+pub mod archive;
+mod error;
+pub mod gc;
+pub mod journal;
+pub mod plan;
+pub mod report;
+pub mod schedule;
+pub mod settings;
+pub mod store;
+pub mod text;
+mod vac;
+pub mod write;
+
+pub use error::{Category, Error, OrFail, Result};
+pub use vac::{Progress, Vac};
+pub use vac_adapters as adapters;

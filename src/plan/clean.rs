@@ -1,0 +1,81 @@
+//! `clean`: fewer images, or none of the bytes that the model never sees.
+
+use std::collections::HashSet;
+
+use vac_adapters::note::{MEDIA_NOTE_BYTES, STUB_BYTES};
+use vac_adapters::{BulkKind, Intent, Item, Kind, Reach, Session, counted};
+
+use super::media::{self, Treatment};
+use super::{Plan, Revision, pictures};
+use crate::settings::Settings;
+use crate::{Result, text};
+
+/// Shorter tool traffic in summarised history is not worth a stub.
+const MIN_SUMMARISED_BYTES: u64 = 1000;
+
+/// Keeps the newest `keep` images, and as many documents. Those that are sent come first.
+pub fn keep_newest(session: &Session, keep: usize, limits: &Settings) -> Vec<Treatment> {
+    let mut removed = HashSet::new();
+    for kind in [Kind::Image, Kind::Document] {
+        let sent = session.sent_items().rev().filter(|(_, item)| item.kind == kind);
+        let unsent = session.distinct(kind).rev().filter(|(_, item)| !item.is_sent());
+        removed.extend(sent.chain(unsent).skip(keep).map(|(id, _)| id));
+    }
+    let mut kept = media::sent(session);
+    kept.retain(|sent| !removed.contains(&sent.id));
+    removed.into_iter().map(Treatment::Remove).chain(media::fit_each(&kept, u64::MAX, limits)).collect()
+}
+
+pub fn images(mut revision: Revision<'_>, keep: usize) -> Result<Plan<'_>> {
+    let treatments = keep_newest(&revision.session, keep, &revision.vac.settings);
+    pictures::treat(&mut revision, &treatments, Vec::new())?;
+    revision.settle()?;
+    revision.finish("clean")
+}
+
+/// History that damage has cut off may come back, so only what a compaction replaced counts.
+fn is_spent(item: &Item) -> bool {
+    let is_tool_text = matches!(item.kind, Kind::Input | Kind::Output)
+        && !item.dialogue
+        && item.span.len() > MIN_SUMMARISED_BYTES;
+    item.reach == Reach::Summarised
+        && item.copy_of.is_none()
+        && !item.fixed
+        && (is_tool_text || item.media.is_some())
+}
+
+/// At least this many bytes would go with [`unsent`].
+pub fn unsent_bytes(session: &Session) -> u64 {
+    let left = |item: &Item| if item.media.is_some() { MEDIA_NOTE_BYTES } else { STUB_BYTES };
+    let spent = session
+        .items
+        .iter()
+        .filter(|item| is_spent(item))
+        .map(|item| item.span.len().saturating_sub(left(item)));
+    spent.chain(session.bulk.iter().map(|bulk| bulk.bytes)).sum()
+}
+
+pub fn unsent(mut revision: Revision<'_>) -> Result<Plan<'_>> {
+    let session = &revision.session;
+    let spent = session.items.iter().enumerate().filter(|(_, item)| is_spent(item));
+    let (media, texts): (Vec<_>, Vec<_>) = spent.partition(|(_, item)| item.media.is_some());
+    let treatments: Vec<_> = media.iter().map(|(id, _)| Treatment::Remove(*id)).collect();
+    let intents = texts.iter().map(|(id, _)| Intent::Shorten(*id, 0)).chain([Intent::DropBulk]).collect();
+
+    let names = [
+        (BulkKind::DisplayCopy, "display copies of tool results"),
+        (BulkKind::RequestJournal, "request journal"),
+        (BulkKind::Progress, "progress payloads"),
+    ];
+    for (kind, name) in names {
+        let bytes: u64 = session.bulk.iter().filter(|bulk| bulk.kind == kind).map(|bulk| bulk.bytes).sum();
+        revision.changes.extend((bytes > 0).then(|| format!("remove {} of {name}", text::bytes(bytes))));
+    }
+    revision.changes.extend(
+        (!texts.is_empty())
+            .then(|| format!("shorten {} in summarised history", counted(texts.len(), "tool field"))),
+    );
+    pictures::treat(&mut revision, &treatments, intents)?;
+    revision.settle()?;
+    revision.finish("clean --unsent")
+}

@@ -1,0 +1,56 @@
+//! Planning edits. Planners turn a session and a policy into intents; a [`Revision`] tries them
+//! out on a draft; a [`Plan`] is what the preview shows and the writer writes.
+
+pub mod clean;
+pub mod media;
+pub mod pictures;
+pub mod prune;
+pub mod repair;
+mod revision;
+pub mod undo;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use vac_adapters::{OpenFile, Session};
+
+pub use revision::{Destination, Revision};
+
+use crate::journal::{Companion, Draft, Record};
+use crate::store::Handle;
+
+pub struct Plan<'a> {
+    /// The session that was read.
+    pub source: Handle<'a>,
+    pub original: Arc<OpenFile>,
+    /// Set where the result is a new session.
+    pub copy: Option<NewSession<'a>>,
+    /// Whether to go ahead although the session may be open.
+    pub forced: bool,
+    pub draft: Draft,
+    pub companions: Vec<Companion>,
+    pub record: Record,
+    /// The session as the agent would read it afterwards.
+    pub result: Session,
+    pub was_estimated: bool,
+    /// What changes, a line each.
+    pub changes: Vec<String>,
+    /// What falls short, with the next step.
+    pub remarks: Vec<String>,
+}
+
+pub struct NewSession<'a> {
+    pub handle: Handle<'a>,
+    /// From and to.
+    pub side_files: Vec<(PathBuf, PathBuf)>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn target(&self) -> &Handle<'a> {
+        self.copy.as_ref().map_or(&self.source, |copy| &copy.handle)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.draft.is_unchanged() && self.companions.iter().all(|file| file.before == file.after)
+    }
+}

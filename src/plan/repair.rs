@@ -1,0 +1,89 @@
+//! `repair`: the least destructive fix for each finding. It reads the result again after each
+//! kind of fix, since history that comes back can hold faults of its own.
+
+use std::collections::{BTreeMap, HashSet};
+
+use vac_adapters::{Code, Fault, Rewrite, Severity};
+
+use super::prune::{self, Goal, Mode, Order, Policy};
+use super::{Plan, Revision, media, pictures};
+use crate::Result;
+use crate::report::doctor;
+
+/// What an overfull context is brought down to, so that work can go on.
+const RELIEF_PERCENT: u64 = 70;
+/// Each broken link takes a round.
+const MAX_ROUNDS: usize = 1000;
+
+pub fn plan(mut revision: Revision<'_>, side_branches: bool) -> Result<Plan<'_>> {
+    let vac = revision.vac;
+    mend_faults(&mut revision, side_branches)?;
+    pictures::inspect(&mut revision.session, &revision.draft);
+    let treatments = media::conform(&revision.session, &vac.settings);
+    pictures::treat(&mut revision, &treatments, Vec::new())?;
+
+    let tokens = revision.tokens();
+    if doctor::is_full(&revision.session, tokens) {
+        let goal = Goal::Tokens(tokens.min(revision.session.context.window) * RELIEF_PERCENT / 100);
+        prune::apply(
+            &mut revision,
+            Policy { goal, order: Order::Size, mode: Mode::Outputs, max_field: vac.settings.max_field },
+        )?;
+    }
+    revision.settle()?;
+
+    let left = doctor::check_session(vac, revision.source(), &revision.session, revision.is_live());
+    for finding in left.into_iter().filter(|finding| finding.severity != Severity::Note) {
+        let next_step = finding.fix.map(|fix| format!(" Try `{fix}`.")).unwrap_or_default();
+        revision.remarks.push(format!("Still there: {} ({}).{next_step}", finding.message, finding.code));
+    }
+    revision.finish("repair")
+}
+
+fn mend_faults(revision: &mut Revision, side_branches: bool) -> Result<()> {
+    let is_live = revision.is_live();
+    let mut mended: BTreeMap<Code, usize> = BTreeMap::new();
+    // A fix that leaves its fault in place is not tried twice.
+    let mut tried = HashSet::new();
+    for _ in 0..MAX_ROUNDS {
+        let attempt = |fault: &Fault| {
+            (
+                fault.code,
+                fault.line,
+                fault.mend.splices.first().map(|splice| splice.span),
+                revision.session.size,
+            )
+        };
+        let is_due = |fault: &&Fault| {
+            let is_wanted = (side_branches || fault.code != Code::SideBranch)
+                && !(is_live && doctor::is_write_in_progress(fault));
+            is_wanted && !fault.mend.is_empty() && !tried.contains(&attempt(fault))
+        };
+        let due: Vec<_> = revision.session.faults.iter().filter(is_due).collect();
+        let Some(code) = due.iter().map(|fault| fault.code).min() else { break };
+
+        // Two fixes on one line could clash, so the second waits for the next round.
+        let (mut rewrite, mut lines) = (Rewrite::default(), HashSet::new());
+        for fault in due.into_iter().filter(|fault| fault.code == code && lines.insert(fault.line)) {
+            tried.insert(attempt(fault));
+            rewrite.extend(fault.mend.clone());
+            *mended.entry(code).or_default() += 1;
+        }
+        revision.rewrite(rewrite)?;
+    }
+    if mended.keys().any(|code| code.hides_history()) {
+        revision.recalibrate();
+        // What lay hidden is not the repair's doing.
+        for fault in revision
+            .session
+            .faults
+            .iter()
+            .filter(|fault| fault.mend.is_empty() || fault.code == Code::SideBranch)
+        {
+            *revision.tolerated.entry(fault.code).or_default() += 1;
+        }
+    }
+    let times = |count: usize| if count > 1 { format!(" ({count} times)") } else { String::new() };
+    revision.changes.extend(mended.into_iter().map(|(code, count)| format!("mend {code}{}", times(count))));
+    Ok(())
+}

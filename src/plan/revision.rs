@@ -1,0 +1,299 @@
+//! An edit in the making. It sees to what every edit owes the agent, so no planner can forget it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use vac_adapters::{
+    Beside, Code, Context, Intent, Item, Kind, OpenFile, Openness, Rewrite, Session, Source, Span, Target,
+    counted, intent,
+};
+
+use super::{NewSession, Plan, pictures};
+use crate::journal::{Companion, Draft, Fingerprint, Record};
+use crate::store::Handle;
+use crate::write::refuse_open;
+use crate::{Category, Error, OrFail, Result, Vac};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Destination {
+    InPlace,
+    /// In place, even if the session may be open.
+    Forced,
+    Copy,
+}
+
+pub struct Revision<'a> {
+    pub vac: &'a Vac,
+    source: Handle<'a>,
+    original: Arc<OpenFile>,
+    copy: Option<NewSession<'a>>,
+    destination: Destination,
+    pub openness: Openness,
+    start: Start,
+    pub draft: Draft,
+    beside: Beside,
+    /// The draft, as the agent would read it.
+    pub session: Session,
+    /// What sizes the draft. Its own records describe the conversation before the edit.
+    pub calibration: Context,
+    /// Faults that the result may have, and how many of each.
+    pub tolerated: BTreeMap<Code, usize>,
+    pub may_cut_dialogue: bool,
+    pub undoes: Option<String>,
+    pub changes: Vec<String>,
+    pub remarks: Vec<String>,
+}
+
+/// What the result is compared with.
+struct Start {
+    fingerprint: Fingerprint,
+    beside: Beside,
+    sent: Vec<Span>,
+    context: Context,
+    /// The tokens that the calibration gives, which rounding sets apart from the recorded ones.
+    measured: u64,
+    faults: BTreeMap<Code, usize>,
+    dialogue_bytes: u64,
+}
+
+fn fault_counts(session: &Session) -> BTreeMap<Code, usize> {
+    session.faults.iter().fold(BTreeMap::new(), |mut counts, fault| {
+        *counts.entry(fault.code).or_default() += 1;
+        counts
+    })
+}
+
+fn dialogue_bytes(session: &Session) -> u64 {
+    session.sent_items().filter(|(_, item)| item.dialogue).map(|(_, item)| item.span.len()).sum()
+}
+
+impl<'a> Revision<'a> {
+    pub fn open(vac: &'a Vac, source: Handle<'a>, destination: Destination) -> Result<Self> {
+        let original = Arc::new(source.open()?);
+        let read = |handle: &Handle, log: &dyn Source, beside: &Beside| -> Result<_> {
+            let (session, fingerprint) =
+                rayon::join(|| handle.read(vac, log, beside), || Fingerprint::of(log));
+            Ok((session?, fingerprint.or_fail("read", &source.location.log)?))
+        };
+        let (mut base, mut beside, mut copy): (Arc<dyn Source>, _, _) =
+            (original.clone(), Beside::default(), None);
+        let (mut session, mut fingerprint) = read(&source, base.as_ref(), &beside)?;
+        let openness = source.openness(vac, &session);
+        if destination == Destination::InPlace {
+            refuse_open(&source, &openness)?;
+        } else if destination == Destination::Copy {
+            let target =
+                Target { location: &source.location, session: &session, log: base.as_ref(), beside: &beside };
+            let fork = source.adapter.fork(&target).or_fail("copy", &source.location.log)?;
+            let handle = Handle { location: fork.location, ..source.clone() };
+            base =
+                Arc::new(Draft::new(base).with(fork.rewrite.splices).or_fail("copy", &source.location.log)?);
+            beside.changes = fork.rewrite.files;
+            (session, fingerprint) = read(&handle, base.as_ref(), &beside)?;
+            copy = Some(NewSession { handle, side_files: fork.side_files });
+        }
+        pictures::inspect(&mut session, base.as_ref());
+        let start = Start {
+            fingerprint,
+            beside: beside.clone(),
+            sent: session.sent_items().map(|(_, item)| item.span).collect(),
+            context: session.context,
+            measured: session.context.measure(&session),
+            faults: fault_counts(&session),
+            dialogue_bytes: dialogue_bytes(&session),
+        };
+        Ok(Self {
+            vac,
+            source,
+            original,
+            copy,
+            destination,
+            openness,
+            draft: Draft::new(base),
+            beside,
+            calibration: session.context,
+            session,
+            tolerated: start.faults.clone(),
+            start,
+            may_cut_dialogue: false,
+            undoes: None,
+            changes: Vec::new(),
+            remarks: Vec::new(),
+        })
+    }
+
+    pub fn handle(&self) -> &Handle<'a> {
+        self.copy.as_ref().map_or(&self.source, |copy| &copy.handle)
+    }
+
+    /// The session that the user named, for commands that vac suggests.
+    pub fn source(&self) -> &Handle<'a> {
+        &self.source
+    }
+
+    pub fn is_copy(&self) -> bool {
+        self.copy.is_some()
+    }
+
+    /// Whether a client may be appending to the file that will be replaced.
+    pub fn is_live(&self) -> bool {
+        self.destination != Destination::Copy && self.openness != Openness::Closed
+    }
+
+    /// Which items an edit has to leave alone: those of a turn that a client is still working on.
+    pub fn spared(&self) -> impl Fn(&Item) -> bool + use<> {
+        let turn = self.session.turn_in_progress().filter(|_| self.is_live());
+        move |item| item.is_sent() && Some(item.turn) == turn
+    }
+
+    pub fn apply(&mut self, intents: &[Intent]) -> Result<()> {
+        let rewrite = self.splices_for(intents)?;
+        self.rewrite(rewrite)
+    }
+
+    fn splices_for(&self, intents: &[Intent]) -> Result<Rewrite> {
+        intent::rewrite(self.source.adapter, &self.session, &self.draft, intents)
+            .or_fail("edit", &self.source.location.log)
+    }
+
+    pub fn rewrite(&mut self, rewrite: Rewrite) -> Result<()> {
+        if rewrite.is_empty() {
+            return Ok(());
+        }
+        let draft = self.draft.with(rewrite.splices).or_fail("edit", &self.source.location.log)?;
+        rewrite.files.into_iter().for_each(|file| self.beside.change(file));
+        self.replace_draft(draft)
+    }
+
+    pub fn replace_draft(&mut self, draft: Draft) -> Result<()> {
+        self.session = Session::default();
+        self.session = self.handle().read(self.vac, &draft, &self.beside)?;
+        self.draft = draft;
+        Ok(())
+    }
+
+    /// After history has come back, neither the old size nor the recorded one can be trusted alone.
+    pub fn recalibrate(&mut self) {
+        if self.session.sent.len() > self.start.sent.len() {
+            self.calibration = Context { scale: self.session.context.scale.max(1.0), ..self.session.context };
+            self.start.measured = self.start.context.tokens;
+        }
+    }
+
+    /// The size of the draft's context.
+    pub fn tokens(&self) -> u64 {
+        (self.calibration.measure(&self.session) + self.start.context.tokens)
+            .saturating_sub(self.start.measured)
+    }
+
+    /// The position of the first item that the model would see differently.
+    fn first_change(&self) -> Option<usize> {
+        let mut now = self.session.sent_items().map(|(_, item)| self.draft.in_base(item.span));
+        let differing = self.start.sent.iter().position(|was| now.next() != Some(Some(*was)));
+        differing.or(now.next().map(|_| self.start.sent.len()))
+    }
+
+    /// If the model would see a change: drops the thinking whose signature that breaks, and tells
+    /// the client the new size, which it would otherwise take from before the edit.
+    pub fn settle(&mut self) -> Result<()> {
+        let Some(first_change) = self.first_change() else { return Ok(()) };
+        // Thinking that an undo brings back is signed for the conversation that comes back with it.
+        let is_stale = |item: &Item| {
+            item.kind == Kind::Thinking && (self.undoes.is_none() || self.draft.in_base(item.span).is_some())
+        };
+        let stale: Vec<_> =
+            self.session.sent_items().skip(first_change).filter(|(_, item)| is_stale(item)).collect();
+        let freed: u64 = stale.iter().map(|(_, item)| self.calibration.tokens_of(item)).sum();
+        let intents: Vec<_> = stale.into_iter().map(|(id, _)| Intent::DropThinking(id)).collect();
+        if !intents.is_empty() {
+            self.changes.push(format!(
+                "drop {} that the change would invalidate",
+                counted(intents.len(), "thinking block")
+            ));
+        }
+        let mut rewrite = self.splices_for(&intents)?;
+        let size = Context { tokens: self.tokens().saturating_sub(freed), ..self.calibration };
+        let target = Target {
+            location: &self.handle().location,
+            session: &self.session,
+            log: &self.draft,
+            beside: &self.beside,
+        };
+        self.source.adapter.resize(&target, size, &mut rewrite).or_fail("edit", &self.source.location.log)?;
+        self.rewrite(rewrite)
+    }
+
+    /// For a result that is known to be right whatever it holds.
+    pub fn tolerate_all(&mut self) {
+        self.tolerated = fault_counts(&self.session);
+    }
+
+    /// Real logs are imperfect already, so the rule is: nothing new.
+    fn verify(&self) -> Result<()> {
+        let counts = fault_counts(&self.session);
+        let new = self
+            .session
+            .faults
+            .iter()
+            .find(|fault| counts[&fault.code] > self.tolerated.get(&fault.code).copied().unwrap_or(0));
+        let flaw = match new {
+            Some(fault) => format!("be damaged ({}: {})", fault.code, fault.detail),
+            None if !self.may_cut_dialogue && dialogue_bytes(&self.session) < self.start.dialogue_bytes => {
+                "lose dialogue".into()
+            }
+            None => return Ok(()),
+        };
+        let refusal = Error::new(Category::Refused, format!("refused: the result would {flaw}"));
+        Err(refusal
+            .unchanged()
+            .hint(format!("look at the session with `{}`", self.source.command("doctor", &[]))))
+    }
+
+    /// Checks the result and makes it a plan. Call [`Self::settle`] first.
+    pub fn finish(mut self, command: &str) -> Result<Plan<'a>> {
+        if !self.draft.is_unchanged() && self.copy.is_none() {
+            let followed =
+                self.source.adapter.follow_offsets(&self.source.location, &|offset| self.draft.moved(offset));
+            let untouched: Vec<_> = followed
+                .into_iter()
+                .filter(|file| self.beside.changes.iter().all(|other| other.path != file.path))
+                .collect();
+            self.beside.changes.extend(untouched);
+        }
+        self.verify()?;
+        let companions = self.beside.changes.iter().map(|file| Companion {
+            name: file.path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            before: self.start.beside.read(&file.path).ok(),
+            after: file.content.clone(),
+        });
+        let location = &self.handle().location;
+        let record = Record {
+            command: command.into(),
+            time: self.vac.host.now,
+            layout: self.source.adapter.layout().into(),
+            root: location.root.to_string_lossy().into_owned(),
+            log: location.log.to_string_lossy().into_owned(),
+            before: self.start.fingerprint.clone(),
+            after: self.start.fingerprint.clone(),
+            tokens_before: self.start.context.tokens,
+            tokens_after: self.session.context.tokens,
+            faults_before: self.start.faults.clone(),
+            backup: None,
+            undoes: self.undoes.take(),
+            created: None,
+        };
+        Ok(Plan {
+            companions: companions.collect(),
+            forced: self.destination == Destination::Forced && self.openness != Openness::Closed,
+            source: self.source,
+            original: self.original,
+            copy: self.copy,
+            draft: self.draft,
+            record,
+            result: self.session,
+            was_estimated: self.start.context.estimated,
+            changes: self.changes,
+            remarks: self.remarks,
+        })
+    }
+}

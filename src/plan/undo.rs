@@ -1,0 +1,90 @@
+//! `undo`: reverses the latest operation, and keeps what the session has gained since.
+
+use vac_adapters::{FileChange, Kind, Rewrite, Source, Span, Splice};
+
+use super::{Plan, Revision};
+use crate::journal::{self, Journal, Operation};
+use crate::{Category, Error, OrFail, Result, text};
+
+pub fn plan(mut revision: Revision<'_>) -> Result<Plan<'_>> {
+    if revision.is_copy() {
+        return Err(Error::usage("an undo cannot be written as a copy")
+            .hint("the log before the latest edit is beside it, as a .bak file"));
+    }
+    let log = revision.source().location.log.clone();
+    let current = revision.draft.base().clone();
+    let operations = Journal::of(revision.vac, &log).operations(current.as_ref())?;
+    let Some(operation) = journal::undoable(&operations).next() else {
+        return revision.finish("undo");
+    };
+    let record = &operation.record;
+    if !record.after.opens(current.as_ref()).or_fail("read", &log)? {
+        return Err(rewritten_since(operation, &log));
+    }
+    let reversed = operation.reversed(current.clone()).or_fail("read", &operation.path)?;
+    if !record.before.opens(&reversed).or_fail("read", &operation.path)? {
+        return Err(Error::failed(format!("{} is damaged", operation.path.display())).unchanged());
+    }
+
+    let growth = current.size() - record.after.size;
+    let is_answer =
+        |item: &vac_adapters::Item| matches!(item.kind, Kind::Reply | Kind::Call | Kind::Thinking);
+    let has_answered =
+        revision.session.items.iter().any(|item| item.line.start >= record.after.size && is_answer(item));
+    revision.undoes = Some(operation.name());
+    revision.may_cut_dialogue = true;
+    revision.changes.push(format!("undo `{}` of {}", record.command, record.time.strftime("%F %R UTC")));
+    revision.changes.extend((growth > 0).then(|| format!("keep the {} written since", text::bytes(growth))));
+    for (code, count) in &record.faults_before {
+        *revision.tolerated.entry(*code).or_default() += count;
+    }
+
+    let mut rewrite = Rewrite::default();
+    for file in operation.companions().or_fail("read", &operation.path)? {
+        let path = log.with_file_name(&file.name);
+        if std::fs::read(&path).ok() == file.after {
+            rewrite.files.push(FileChange { path, content: file.before });
+        }
+    }
+    let seam = record.before.size;
+    if growth > 0
+        && seam > 0
+        && !reversed.read(Span::sized(seam - 1, 2)).or_fail("read", &log)?.contains(&b'\n')
+    {
+        rewrite.splices.push(Splice { span: Span::at(seam), with: b"\n".into(), recall: None });
+    }
+    revision.replace_draft(reversed)?;
+    revision.rewrite(rewrite)?;
+    if has_answered {
+        revision.settle()?;
+    }
+    let context = revision.session.context;
+    if context.tokens > context.window {
+        revision.remarks.push(format!(
+            "At {} tokens, the session no longer fits its window.",
+            text::tokens(context.tokens)
+        ));
+    }
+    if growth == 0 {
+        revision.tolerate_all();
+    }
+    revision.finish("undo")
+}
+
+fn rewritten_since(operation: &Operation, log: &std::path::Path) -> Error {
+    let message = format!(
+        "refused: something other than vac has rewritten the log since `{}`",
+        operation.record.command
+    );
+    let error = Error::new(Category::Refused, message).unchanged();
+    match operation
+        .record
+        .backup
+        .as_ref()
+        .map(|name| crate::store::real_path(log).with_file_name(name))
+        .filter(|backup| backup.exists())
+    {
+        Some(backup) => error.hint(format!("the log as it was before that is {}", backup.display())),
+        None => error.hint("`vac recall` still prints what the stubs replaced"),
+    }
+}

@@ -1,0 +1,128 @@
+//! `doctor`: findings, each with a cause, a severity and the command that clears it.
+
+mod explain;
+mod session;
+mod store;
+
+use serde::Serialize;
+use vac_adapters::{Code, Openness, Severity};
+
+pub use explain::explain;
+pub use session::{check_session, is_full, is_write_in_progress};
+
+use crate::plan::pictures;
+use crate::store::{Facts, Filter, Handle, Loaded, discover, survey};
+use crate::{Result, Vac, archive};
+
+#[derive(Clone, Serialize)]
+pub struct Finding {
+    pub code: Code,
+    pub severity: Severity,
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+impl Finding {
+    fn new(code: Code, severity: Severity, message: impl Into<String>, fix: Option<String>) -> Self {
+        Self { code, severity, message: message.into(), fix }
+    }
+}
+
+/// The findings about one session, or, with no id, about a store.
+#[derive(Serialize)]
+pub struct Report {
+    pub tool: &'static str,
+    pub id: Option<String>,
+    pub path: String,
+    pub title: Option<String>,
+    pub reasons: Vec<String>,
+    /// Worst first.
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    fn new(tool: &'static str, path: String, mut findings: Vec<Finding>) -> Self {
+        findings.sort_by_key(|finding| (finding.severity, finding.code));
+        Self {
+            tool,
+            id: None,
+            path,
+            title: None,
+            reasons: findings.iter().map(|finding| finding.message.clone()).collect(),
+            findings,
+        }
+    }
+}
+
+pub struct Checkup {
+    pub checked: usize,
+    /// Worst first.
+    pub reports: Vec<Report>,
+}
+
+impl Checkup {
+    fn new(checked: usize, mut reports: Vec<Report>) -> Self {
+        reports.retain(|report| !report.findings.is_empty());
+        reports.sort_by_key(|report| report.findings[0].severity);
+        Self { checked, reports }
+    }
+}
+
+pub fn one(vac: &Vac, handle: &Handle) -> Checkup {
+    let loaded = handle.load(vac);
+    Checkup::new(
+        1,
+        vec![report(
+            vac,
+            &archive::Catalog::new(vac),
+            handle,
+            Facts::of(vac, handle, loaded.as_ref()),
+            loaded,
+        )],
+    )
+}
+
+pub fn all(vac: &Vac, filter: &Filter) -> Result<Checkup> {
+    let (inventory, catalog) = (discover(vac, filter.tool.as_deref())?, archive::Catalog::new(vac));
+    let mut reports = survey(vac, &inventory.sessions, filter, |handle, facts, loaded| {
+        Some(report(vac, &catalog, handle, facts, loaded))
+    });
+    let checked = reports.len();
+    if filter.project.is_none() {
+        reports.extend(store::check(vac, &inventory));
+    }
+    Ok(Checkup::new(checked, reports))
+}
+
+fn report(
+    vac: &Vac,
+    catalog: &archive::Catalog,
+    handle: &Handle,
+    facts: Facts,
+    loaded: Result<Loaded>,
+) -> Report {
+    let mut findings = match loaded {
+        Ok(Loaded { file, mut session, openness }) => {
+            pictures::inspect(&mut session, &file);
+            check_session(vac, handle, &session, openness != Openness::Closed)
+        }
+        Err(error) => vec![Finding::new(Code::Unreadable, Severity::Error, error.message, None)],
+    };
+    if let Some(days) =
+        facts.deleted_in_days.filter(|_| facts.at_risk && !catalog.holds_log(handle, facts.size_bytes))
+    {
+        let when = if days < 1.0 {
+            "when it next starts".into()
+        } else {
+            format!("in {}", vac_adapters::counted(days as usize, "day"))
+        };
+        let fix = handle.command("archive", &["--apply"]);
+        findings.push(Finding::new(
+            Code::Retention,
+            Severity::Warning,
+            format!("the client will delete this session {when}"),
+            Some(fix),
+        ));
+    }
+    Report { id: Some(facts.id), title: facts.title, ..Report::new(facts.tool, facts.path, findings) }
+}

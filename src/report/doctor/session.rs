@@ -1,0 +1,318 @@
+//! The checks on one session: its format's own faults, and the limits on what it sends.
+
+use std::collections::BTreeMap;
+
+use vac_adapters::{BulkKind, Code, Fault, Item, Kind, Session, Severity, counted};
+
+use super::Finding;
+use crate::plan::{clean, media};
+use crate::store::Handle;
+use crate::{Vac, text};
+
+/// The clients summarise from about here on a small window.
+const NEAR_WINDOW_PERCENT: u64 = 83;
+/// One item is a bomb if it takes a quarter of the window.
+const BOMB_SHARE: u64 = 4;
+/// The longest string that a JavaScript client can read a log into.
+const MAX_LOADABLE_BYTES: u64 = 536_870_888;
+const PROGRESS_BLOAT_BYTES: u64 = 10_000_000;
+
+/// Words of a recorded API error, and the findings that explain it.
+const CAUSES: &[(&str, &[Code])] = &[
+    (
+        "tool_use",
+        &[
+            Code::CallWithoutResult,
+            Code::ResultWithoutCall,
+            Code::DuplicateCallId,
+            Code::ToolName,
+            Code::ToolInput,
+        ],
+    ),
+    ("tool use", &[Code::CallWithoutResult, Code::ResultWithoutCall, Code::DuplicateCallId]),
+    ("empty", &[Code::BlankText, Code::EmptyErrorResult]),
+    ("whitespace", &[Code::BlankText]),
+    ("surrogate", &[Code::LoneSurrogate]),
+    ("thinking", &[Code::UnsignedThinking, Code::ThinkingRejected]),
+    ("different conversation", &[Code::ThinkingRejected]),
+    ("tool", &[Code::StaleToolReference, Code::ServerBlock]),
+    ("encrypted_content", &[Code::ServerBlock]),
+    ("previous_message_id", &[Code::SyntheticTail]),
+    (
+        "image",
+        &[
+            Code::ManyImagesOversized,
+            Code::ImageDimensions,
+            Code::ImageBytes,
+            Code::ImageCorrupt,
+            Code::ImageMislabelled,
+            Code::TooManyImages,
+        ],
+    ),
+    ("media", &[Code::TooManyImages, Code::ImageMislabelled]),
+    ("pdf", &[Code::PdfInvalid, Code::PdfTooLarge]),
+    ("large", &[Code::RequestTooLarge]),
+    ("413", &[Code::RequestTooLarge]),
+    ("too long", &[Code::ContextFull]),
+];
+
+/// What a line that is still being written looks like.
+pub fn is_write_in_progress(fault: &Fault) -> bool {
+    matches!(fault.code, Code::TornTail | Code::NoFinalNewline)
+}
+
+/// Whether a context of `tokens` no longer fits. The API's word counts for more than an estimate.
+pub fn is_full(session: &Session, tokens: u64) -> bool {
+    let was_refused =
+        session.refusal.as_ref().is_some_and(|refusal| refusal.text.to_lowercase().contains("too long"));
+    tokens > session.context.window || (was_refused && tokens > 100_000)
+}
+
+pub fn check_session(vac: &Vac, handle: &Handle, session: &Session, is_live: bool) -> Vec<Finding> {
+    let mut check = Check { vac, handle, session, findings: Vec::new() };
+    check.faults(is_live);
+    check.media();
+    check.context();
+    check.log_size();
+    check.refusal();
+    check.findings
+}
+
+struct Check<'a> {
+    vac: &'a Vac,
+    handle: &'a Handle<'a>,
+    session: &'a Session,
+    findings: Vec<Finding>,
+}
+
+fn and_more(count: usize) -> String {
+    if count > 1 { format!(" (and {} more)", count - 1) } else { String::new() }
+}
+
+impl Check<'_> {
+    fn report(&mut self, code: Code, severity: Severity, message: String, verb: &str, arguments: &[&str]) {
+        let fix = self.handle.command(verb, &[arguments, &["--apply"]].concat());
+        self.findings.push(Finding::new(code, severity, message, Some(fix)));
+    }
+
+    fn faults(&mut self, is_live: bool) {
+        let mut by_code: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for fault in self.session.faults.iter().filter(|fault| !(is_live && is_write_in_progress(fault))) {
+            by_code.entry(fault.code).or_default().push(fault);
+        }
+        for (code, faults) in by_code {
+            let Some(worst) = faults.iter().min_by_key(|fault| (fault.severity, fault.line)) else {
+                continue;
+            };
+            let place = if worst.line > 0 { format!("line {}: ", worst.line) } else { String::new() };
+            let message = format!("{place}{}{}", worst.detail, and_more(faults.len()));
+            match code {
+                _ if worst.mend.is_empty() => {
+                    self.findings.push(Finding::new(code, worst.severity, message, None))
+                }
+                Code::SideBranch => {
+                    self.report(code, worst.severity, message, "repair", &["--side-branches"])
+                }
+                _ => self.report(code, worst.severity, message, "repair", &[]),
+            }
+        }
+    }
+
+    fn media(&mut self) {
+        let (limits, sent) = (&self.vac.settings, media::sent(self.session));
+        let mut by_code: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        sent.iter().for_each(|one| by_code.entry(one.breach(sent.len(), limits)).or_default().push(one));
+        for (code, offenders) in by_code.into_iter().filter_map(|(code, offenders)| Some((code?, offenders)))
+        {
+            let first = offenders[0].media;
+            let problem = match code {
+                Code::ImageDimensions => format!("is over {} px", limits.image_edge),
+                Code::ImageBytes => format!(
+                    "is {} as base64, over the limit of {}",
+                    text::bytes(first.base64_len),
+                    text::bytes(limits.image_bytes)
+                ),
+                Code::ManyImagesOversized => {
+                    format!("is over {} px, in a request with {} images", limits.many_image_edge, sent.len())
+                }
+                Code::ImageMislabelled => format!(
+                    "is a {} but is not labelled as one",
+                    first.format.map_or("?", |format| format.name())
+                ),
+                Code::PdfTooLarge => format!(
+                    "has {} in {}",
+                    counted(first.pages as usize, "page"),
+                    text::bytes(first.base64_len)
+                ),
+                Code::PdfInvalid if first.encrypted => "is encrypted".into(),
+                _ => "is damaged, or of a format that the API does not take".into(),
+            };
+            let message = format!(
+                "{} in turn {} {problem}{}",
+                first.describe(),
+                offenders[0].item.turn,
+                and_more(offenders.len())
+            );
+            self.report(code, Severity::Error, message, "repair", &[]);
+        }
+
+        let images = sent.iter().filter(|one| one.item.kind == Kind::Image).count();
+        if images > limits.max_images {
+            let is_healed = self.session.media_cap.is_some_and(|cap| cap <= limits.max_images);
+            let message = format!("{images} images are sent, over the limit of {}", limits.max_images);
+            self.report(
+                Code::TooManyImages,
+                if is_healed { Severity::Warning } else { Severity::Error },
+                message,
+                "repair",
+                &[],
+            );
+        }
+        let pages = sent.iter().map(|one| u64::from(one.media.pages)).sum::<u64>();
+        if pages > limits.pdf_pages.into()
+            && self.findings.iter().all(|finding| finding.code != Code::PdfTooLarge)
+        {
+            self.report(
+                Code::PdfTooLarge,
+                Severity::Error,
+                format!("{pages} PDF pages are sent, over the limit of {}", limits.pdf_pages),
+                "repair",
+                &[],
+            );
+        }
+        let bytes = media::request_bytes(self.session);
+        if bytes > limits.request_bytes {
+            let message = format!(
+                "the request is {}, over the limit of {}",
+                text::bytes(bytes),
+                text::bytes(limits.request_bytes)
+            );
+            self.report(Code::RequestTooLarge, Severity::Error, message, "repair", &[]);
+        }
+    }
+
+    fn context(&mut self) {
+        let (session, context) = (self.session, self.session.context);
+        let items = || session.sent_items().map(|(_, item)| item);
+        let is_tool_traffic = |item: &Item| item.call.is_some() && !item.dialogue && !item.fixed;
+        let tool_tokens: u64 =
+            items().filter(|item| is_tool_traffic(item)).map(|item| context.tokens_of(item)).sum();
+        let size = format!(
+            "{} of {} tokens",
+            text::context(context.tokens, context.estimated),
+            text::tokens(context.window)
+        );
+        let near = context.window * NEAR_WINDOW_PERCENT / 100;
+        let is_full = is_full(session, context.tokens);
+        if is_full || context.tokens > near {
+            let (code, severity, message) = match is_full {
+                true => (Code::ContextFull, Severity::Error, format!("the context no longer fits: {size}")),
+                false => (
+                    Code::ContextNearWindow,
+                    Severity::Warning,
+                    format!("the context is nearly full, so the client will soon summarise it: {size}"),
+                ),
+            };
+            let target = (context.tokens.min(context.window) * 6 / 10).to_string();
+            if context.tokens.saturating_sub(tool_tokens * 9 / 10) > near {
+                self.report(
+                    code,
+                    severity,
+                    message,
+                    "prune",
+                    &["--to", &target, "--by", "size", "--mode", "hard"],
+                );
+            } else if is_full {
+                self.report(code, severity, message, "repair", &[]);
+            } else {
+                self.report(code, severity, message, "prune", &["--to", &target]);
+            }
+        }
+
+        // By the uncalibrated size as well: calibration spreads what it cannot explain over all items.
+        let limit = (context.window / BOMB_SHARE).min(100_000);
+        let is_bomb = |item: &&Item| {
+            !item.fixed
+                && item.kind != Kind::Thinking
+                && context.tokens_of(item).min(u64::from(item.weight) * 2) > limit
+        };
+        let bombs: Vec<_> = items().filter(is_bomb).collect();
+        if let Some(largest) = bombs.iter().max_by_key(|item| context.tokens_of(item)) {
+            let tool = session.call_of(largest).map(|call| format!(" ({})", call.name)).unwrap_or_default();
+            let tokens = text::tokens(context.tokens_of(largest));
+            let message = format!(
+                "one item in turn {}{tool} takes ~{tokens} tokens{}",
+                largest.turn,
+                and_more(bombs.len())
+            );
+            // Half a bomb short of them all, so that the prune stops after the last.
+            let target = (context.tokens + limit / 2)
+                .saturating_sub(bombs.iter().map(|item| context.tokens_of(item)).sum())
+                .max(1)
+                .to_string();
+            let mode: &[&str] =
+                if bombs.iter().all(|item| is_tool_traffic(item)) { &[] } else { &["--mode", "hard"] };
+            self.report(
+                Code::ContextBomb,
+                Severity::Warning,
+                message,
+                "prune",
+                &[&["--to", &target, "--by", "size"], mode].concat(),
+            );
+        }
+    }
+
+    fn log_size(&mut self) {
+        let session = self.session;
+        let progress: u64 =
+            session.bulk.iter().filter(|bulk| bulk.kind == BulkKind::Progress).map(|bulk| bulk.bytes).sum();
+        if progress > PROGRESS_BLOAT_BYTES {
+            let message = format!("progress rows take {}, which can hang the client", text::bytes(progress));
+            self.report(Code::ProgressBloat, Severity::Warning, message, "clean", &["--unsent"]);
+        }
+        let (code, severity, limit, effect) = match session.size > MAX_LOADABLE_BYTES {
+            true => {
+                (Code::LogTooBig, Severity::Warning, MAX_LOADABLE_BYTES, "more than some releases can load")
+            }
+            false => {
+                (Code::LogOversized, Severity::Note, self.vac.settings.log_bytes, "which slows every resume")
+            }
+        };
+        if session.size > limit {
+            let message = format!("the log is {}, {effect}", text::bytes(session.size));
+            let media: u64 =
+                session.items.iter().filter(|item| item.media.is_some()).map(|item| item.span.len()).sum();
+            if session.size.saturating_sub(clean::unsent_bytes(session)) <= limit {
+                self.report(code, severity, message, "clean", &["--unsent"]);
+            } else if session.size.saturating_sub(media) <= limit * 3 / 4 {
+                self.report(code, severity, message, "clean", &[]);
+            } else {
+                self.report(code, severity, message, "archive", &[]);
+            }
+        }
+    }
+
+    fn refusal(&mut self) {
+        let Some(refusal) = &self.session.refusal else { return };
+        let (said, quoted) =
+            (refusal.text.to_lowercase(), refusal.text.chars().take(200).collect::<String>());
+        let explains =
+            |code| CAUSES.iter().any(|(words, codes)| said.contains(words) && codes.contains(&code));
+        match self
+            .findings
+            .iter_mut()
+            .filter(|finding| explains(finding.code))
+            .min_by_key(|finding| finding.severity)
+        {
+            Some(cause) => {
+                cause.severity = Severity::Error;
+                cause.message += &format!("; this is why the last request failed with \"{quoted}\"");
+            }
+            None => {
+                let message =
+                    format!("the last request failed with \"{quoted}\", and nothing in the log explains it");
+                self.findings.push(Finding::new(Code::ApiError, Severity::Note, message, None));
+            }
+        }
+    }
+}

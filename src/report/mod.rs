@@ -1,0 +1,4 @@
+//! What vac can tell about sessions without changing them.
+
+pub mod analyze;
+pub mod doctor;

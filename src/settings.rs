@@ -1,0 +1,184 @@
+//! Settings: built-in defaults, then one TOML file, then `VAC_*` variables.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+use toml_edit::{DocumentMut, Item, TableLike};
+use vac_adapters::Host;
+
+use crate::text::{parse_bytes, parse_count, parse_duration, parse_keep, parse_percent, parse_tokens};
+use crate::write::files;
+use crate::{Error, OrFail, Result};
+
+macro_rules! settings {
+    ($($key:literal $field:ident: $type:ty = $default:literal, $parse:expr, $help:literal;)*) => {
+        #[derive(Default)]
+        pub struct Settings {
+            $(#[doc = $help] pub $field: $type,)*
+            /// Each value as it was given, and where.
+            pub entries: Vec<Entry>,
+            pub file: PathBuf,
+        }
+
+        const KEYS: &[(&str, &str, &str)] = &[$(($key, $default, $help),)*];
+
+        impl Settings {
+            fn assign(&mut self, key: &str, value: &str) -> Result<(), String> {
+                match key {
+                    $($key => self.$field = $parse(value)?,)*
+                    _ => return Err("there is no such setting".into()),
+                }
+                Ok(())
+            }
+        }
+    };
+}
+
+settings! {
+    "limits.images" max_images: usize = "100", parse_count, "Images in one request";
+    "limits.many_images" many_images: usize = "20", parse_count, "Above this many images, the next limit applies";
+    "limits.many_image_edge" many_image_edge: u32 = "2000", parse_edge, "Pixels on a side, among many images";
+    "limits.image_edge" image_edge: u32 = "8000", parse_edge, "Pixels on a side";
+    "limits.image_bytes" image_bytes: u64 = "5MiB", parse_bytes, "One image, as base64";
+    "limits.pdf_pages" pdf_pages: u32 = "100", parse_count, "PDF pages in one request";
+    "limits.request_bytes" request_bytes: u64 = "32MB", parse_bytes, "One request";
+    "limits.context_window" context_window: Option<u64> = "auto", parse_window, "Tokens; `auto` goes by the session's model";
+    "limits.log_bytes" log_bytes: u64 = "50MB", parse_bytes, "A larger log is reported";
+    "clean.keep" keep: usize = "3", parse_keep, "Default of `clean --keep`";
+    "prune.free" free: f64 = "30", parse_percent, "Default of `prune --free`";
+    "prune.max_field" max_field: usize = "120", parse_count, "Default of `prune --max-field`";
+    "gc.backups_older_than" backups_older_than: Duration = "7d", parse_duration, "Default of `gc --backups-older-than`";
+    "stores.extra" extra_stores: Vec<PathBuf> = "", parse_paths, "More agent homes to search, such as a second ~/.claude";
+}
+
+#[derive(Serialize)]
+pub struct Entry {
+    pub key: &'static str,
+    pub value: String,
+    /// `default`, the file's path or the variable's name.
+    pub source: String,
+    pub help: &'static str,
+}
+
+fn parse_edge(text: &str) -> Result<u32, String> {
+    text.parse().ok().filter(|&pixels| pixels >= 100).ok_or("expected a whole number of 100 or more".into())
+}
+
+fn parse_window(text: &str) -> Result<Option<u64>, String> {
+    if text == "auto" { Ok(None) } else { parse_tokens(text).map(Some) }
+}
+
+fn parse_paths(text: &str) -> Result<Vec<PathBuf>, String> {
+    let paths: Vec<_> = std::env::split_paths(text).filter(|path| !path.as_os_str().is_empty()).collect();
+    let are_absolute = paths.iter().all(|path| path.is_absolute() || path.starts_with("~"));
+    are_absolute.then_some(paths).ok_or("expected absolute paths".into())
+}
+
+/// `limits.images` is `VAC_LIMITS_IMAGES`.
+pub fn variable(key: &str) -> String {
+    format!("VAC_{}", key.replace('.', "_").to_uppercase())
+}
+
+pub fn file(host: &Host) -> PathBuf {
+    let folder = host
+        .path("VAC_HOME")
+        .unwrap_or_else(|| host.path("XDG_CONFIG_HOME").unwrap_or(host.home.join(".config")).join("vac"));
+    host.path("VAC_CONFIG").unwrap_or(folder.join("config.toml"))
+}
+
+impl Settings {
+    pub fn load(host: &Host) -> Result<Self> {
+        let mut settings = Self { file: file(host), ..Self::default() };
+        let in_file = settings.file.display().to_string();
+        let mut given: Vec<_> = KEYS
+            .iter()
+            .map(|(key, default, _)| (key.to_string(), default.to_string(), "default".to_owned()))
+            .collect();
+        flatten(read(&settings.file)?.as_table(), "", &mut |key, value| {
+            given.push((key, value, in_file.clone()))
+        });
+        given.extend(KEYS.iter().filter_map(|(key, ..)| {
+            Some((key.to_string(), host.var(&variable(key))?.to_string_lossy().into(), variable(key)))
+        }));
+
+        for (key, value, source) in &given {
+            settings.assign(key, value).map_err(|why| invalid(key, value, &why, source))?;
+        }
+        for path in &mut settings.extra_stores {
+            *path = host.home.join(path.strip_prefix("~").unwrap_or(path));
+        }
+        settings.entries = (KEYS.iter())
+            .filter_map(|&(key, _, help)| {
+                let (_, value, source) = given.iter().rfind(|(given, ..)| given == key)?.clone();
+                Some(Entry { key, value, source, help })
+            })
+            .collect();
+        Ok(settings)
+    }
+}
+
+/// Sets a key in the file, or with no value removes it. The rest of the file keeps its form.
+pub fn store(file: &Path, key: &str, value: Option<&str>) -> Result<()> {
+    let mut document = read(file)?;
+    let (section, name) = key.split_once('.').unwrap_or(("", key));
+    match value {
+        Some(value) => {
+            Settings::default()
+                .assign(key, value)
+                .map_err(|why| invalid(key, value, &why, "the command line"))?;
+            let table = document.entry(section).or_insert(toml_edit::table()).as_table_like_mut();
+            let table = table
+                .ok_or_else(|| Error::usage(format!("`{section}` in {} is not a table", file.display())))?;
+            table.insert(name, value.parse::<i64>().map_or(toml_edit::value(value), toml_edit::value));
+        }
+        None => {
+            let table = if section.is_empty() {
+                Some(document.as_table_mut() as &mut dyn TableLike)
+            } else {
+                document.get_mut(section).and_then(Item::as_table_like_mut)
+            };
+            table
+                .and_then(|table| table.remove(name))
+                .ok_or_else(|| Error::usage(format!("{} does not set `{key}`", file.display())))?;
+        }
+    }
+    files::replace(file, document.to_string().as_bytes()).or_fail("write", file)
+}
+
+fn invalid(key: &str, value: &str, why: &str, source: &str) -> Error {
+    let error = Error::usage(format!("`{key}` = {value:?} in {source}: {why}"));
+    match KEYS.iter().any(|(known, ..)| *known == key) {
+        true => error,
+        false => error.hint(format!(
+            "the settings are {}",
+            KEYS.iter().map(|(key, ..)| *key).collect::<Vec<_>>().join(", ")
+        )),
+    }
+}
+
+fn read(file: &Path) -> Result<DocumentMut> {
+    let text = match fs::read_to_string(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+        other => other.or_fail("read", file)?,
+    };
+    text.parse().map_err(|error| Error::usage(format!("{} is not valid TOML: {error}", file.display())))
+}
+
+fn flatten(table: &dyn TableLike, prefix: &str, visit: &mut dyn FnMut(String, String)) {
+    let plain = |value: &toml_edit::Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.clone().decorated("", "").to_string().replace('_', ""), Into::into)
+    };
+    for (name, item) in table.iter() {
+        let key = format!("{prefix}{name}");
+        match (item.as_table_like(), item.as_array()) {
+            (Some(inner), _) => flatten(inner, &format!("{key}."), visit),
+            (_, Some(list)) => visit(key, list.iter().map(plain).collect::<Vec<_>>().join(":")),
+            _ => visit(key, item.as_value().map(plain).unwrap_or_default()),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! From what the user typed to one session.
+
+use std::io::Read;
+use std::path::Path;
+
+use vac_adapters::{OpenFile, modified};
+
+use super::{Filter, Handle, discover, real_path};
+use crate::{Error, OrFail, Result, Vac};
+
+/// `name` is an id, a unique prefix of one, or a path. Without it: the current session.
+pub fn resolve<'a>(vac: &'a Vac, name: Option<&str>, filter: &Filter) -> Result<Handle<'a>> {
+    let sessions = discover(vac, filter.tool.as_deref())?.sessions;
+    let Some(name) = name else { return current(vac, sessions, filter) };
+    let path = vac.host.cwd.join(name);
+    if name.contains('/') || path.is_file() {
+        return at_path(vac, sessions, &path);
+    }
+    let found =
+        pick(sessions, name, |handle| (&handle.location.id, handle.location.log.display().to_string()))?;
+    found.ok_or_else(|| {
+        crate::archive::whereabouts(vac, name).unwrap_or_else(|| {
+            Error::failed(format!("no session has the id `{name}`")).hint("see them all with `vac list`")
+        })
+    })
+}
+
+/// The candidate whose id is `name`, or else the only one whose id starts with it.
+pub fn pick<T>(
+    mut candidates: Vec<T>,
+    name: &str,
+    describe: impl Fn(&T) -> (&String, String),
+) -> Result<Option<T>> {
+    let name = name.to_lowercase();
+    let is_exact = candidates.iter().any(|candidate| describe(candidate).0.to_lowercase() == name);
+    candidates.retain(|candidate| {
+        let id = describe(candidate).0.to_lowercase();
+        if is_exact { id == name } else { !name.is_empty() && id.starts_with(&name) }
+    });
+    if candidates.len() <= 1 {
+        return Ok(candidates.pop());
+    }
+    let error = Error::usage(format!("`{name}` is ambiguous: it matches {} sessions", candidates.len()));
+    Err(candidates
+        .iter()
+        .take(5)
+        .map(describe)
+        .fold(error, |error, (id, place)| error.hint(format!("{id} is in {place}"))))
+}
+
+fn at_path<'a>(vac: &'a Vac, sessions: Vec<Handle<'a>>, path: &Path) -> Result<Handle<'a>> {
+    let real = real_path(path);
+    let is_it = |handle: &Handle| {
+        handle.location.log.file_name() == path.file_name() && real_path(&handle.location.log) == real
+    };
+    if let Some(handle) = sessions.into_iter().find(is_it) {
+        return Ok(handle);
+    }
+    let mut head = Vec::new();
+    if !path.is_dir() {
+        OpenFile::open(path)
+            .and_then(|open| open.file.take(1 << 20).read_to_end(&mut head))
+            .or_fail("read", path)?;
+    }
+    let found =
+        vac.adapters.iter().find_map(|adapter| Some((adapter.as_ref(), adapter.identify(&real, &head)?)));
+    let (adapter, location) = found
+        .ok_or_else(|| Error::failed(format!("{} is not a session log of a known agent", path.display())))?;
+    Ok(Handle { adapter, location, retention: None, needs_path: true })
+}
+
+fn current<'a>(vac: &'a Vac, mut sessions: Vec<Handle<'a>>, filter: &Filter) -> Result<Handle<'a>> {
+    let is_named =
+        |handle: &Handle| handle.adapter.current_id(&vac.host).is_some_and(|id| id == handle.location.id);
+    if let Some(at) = sessions.iter().position(is_named).filter(|_| filter.project.is_none()) {
+        return Ok(sessions.swap_remove(at));
+    }
+    let project = filter.project.as_ref().unwrap_or(&vac.host.cwd);
+    let spellings = [project.clone(), real_path(project)];
+    let mut newest_first: Vec<_> =
+        sessions.into_iter().map(|handle| (modified(&handle.location.log), handle)).collect();
+    newest_first.sort_by_key(|(written, _)| std::cmp::Reverse(*written));
+    let mut best = None;
+    for (written, handle) in newest_first {
+        // No log was used after it was last written, so the rest cannot win.
+        if best.as_ref().is_some_and(|(used, _)| *used >= written) {
+            break;
+        }
+        let Ok(session) = handle.load(vac).map(|loaded| loaded.session) else { continue };
+        let is_here =
+            session.cwd.as_ref().is_some_and(|cwd| spellings.iter().any(|project| project == Path::new(cwd)));
+        let used = session.updated.or(written);
+        if is_here
+            && !session.sent.is_empty()
+            && session.parent.is_none()
+            && best.as_ref().is_none_or(|(best, _)| used > *best)
+        {
+            best = Some((used, handle));
+        }
+    }
+    let missing = || {
+        Error::failed(format!("no session has run in {}", project.display()))
+            .hint("name one from `vac list`, or pass --project-dir")
+    };
+    best.map(|(_, handle)| handle).ok_or_else(missing)
+}

@@ -1,0 +1,60 @@
+//! What every operation needs: the machine, the settings, the formats and vac's own folder.
+
+use std::path::PathBuf;
+
+use vac_adapters::{Adapter, Host, Processes};
+
+use crate::Result;
+use crate::settings::Settings;
+
+/// Follows long work, counted in bytes.
+pub trait Progress: Send + Sync {
+    fn begin(&self, _label: &str, _total: u64) {}
+    fn advance(&self, _bytes: u64) {}
+    fn end(&self) {}
+}
+
+impl Progress for () {}
+
+pub struct Vac {
+    pub host: Host,
+    pub settings: Settings,
+    pub adapters: Vec<Box<dyn Adapter>>,
+    /// Holds the journal, archives and locks.
+    pub data: PathBuf,
+    pub processes: Processes,
+    pub progress: Box<dyn Progress>,
+}
+
+impl Vac {
+    pub fn new(host: Host) -> Result<Self> {
+        let platform = match cfg!(target_os = "macos") {
+            true => host.home.join("Library/Application Support"),
+            false => host.home.join(".local/share"),
+        };
+        let data = host
+            .path("VAC_HOME")
+            .unwrap_or_else(|| host.path("XDG_DATA_HOME").unwrap_or(platform).join("vac"));
+        let settings = Settings::load(&host)?;
+        Ok(Self {
+            host,
+            settings,
+            adapters: vac_adapters::all(),
+            data,
+            processes: Processes::default(),
+            progress: Box::new(()),
+        })
+    }
+
+    pub fn adapter(&self, layout: &str) -> Option<&dyn Adapter> {
+        self.adapters.iter().map(Box::as_ref).find(|adapter| adapter.layout() == layout)
+    }
+
+    /// Runs `work` under a progress bar.
+    pub fn tracked<T>(&self, label: &str, total: u64, work: impl FnOnce() -> T) -> T {
+        self.progress.begin(label, total);
+        let result = work();
+        self.progress.end();
+        result
+    }
+}

@@ -1,0 +1,92 @@
+//! File operations that leave a file whole or absent, and private to its owner.
+
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+use vac_adapters::TEMPORARY;
+
+use crate::store::real_path;
+use crate::{Error, Result, text};
+
+/// Left free on top of what an operation needs, for metadata and rounding.
+const MARGIN: u64 = 64 << 10;
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// Creates a folder and its parents, so that they survive a power cut.
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    let missing: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    missing.into_iter().try_for_each(sync_folder_of)
+}
+
+pub fn sync_folder_of(path: &Path) -> io::Result<()> {
+    File::open(folder_of(path))?.sync_all()
+}
+
+pub fn create_new(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)
+}
+
+pub fn remove_if_there(path: &Path) -> io::Result<()> {
+    fs::remove_file(path)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// A file beside `path` that is removed unless it is persisted, and that `gc` knows for vac's.
+pub fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(".").suffix(TEMPORARY).tempfile_in(folder_of(path))
+}
+
+/// Gives `file` the owner, mode and modification time of another.
+pub fn take_over(file: &File, old: &Metadata) -> io::Result<()> {
+    let new = file.metadata()?;
+    if (new.uid(), new.gid()) != (old.uid(), old.gid()) {
+        // Someone may own a file whose group they are not in.
+        fchown(file, Some(old.uid()), Some(old.gid()))
+            .or_else(|error| if new.uid() == old.uid() { Ok(()) } else { Err(error) })?;
+    }
+    file.set_permissions(old.permissions())?;
+    file.set_modified(old.modified()?)
+}
+
+/// Replaces or creates a small file.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let path = real_path(path);
+    create_folder(folder_of(&path))?;
+    let mut file = temporary_beside(&path)?;
+    file.write_all(content)?;
+    if let Ok(old) = path.metadata() {
+        take_over(file.as_file(), &old)?;
+    }
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    sync_folder_of(&path)
+}
+
+/// Fails unless each file system has room for all that is to be written to it.
+pub fn check_room<'a>(needs: impl IntoIterator<Item = (&'a Path, u64)>) -> Result<()> {
+    let mut by_device = std::collections::BTreeMap::new();
+    for (path, bytes) in needs {
+        if let Some((folder, metadata)) =
+            path.ancestors().find_map(|folder| Some((folder, folder.metadata().ok()?)))
+        {
+            by_device.entry(metadata.dev()).or_insert((folder, MARGIN)).1 += bytes;
+        }
+    }
+    for (folder, needed) in by_device.into_values() {
+        if let Some(free) = fs2::available_space(folder).ok().filter(|free| *free < needed) {
+            let (needed, free) = (text::bytes(needed), text::bytes(free));
+            return Err(Error::no_room(format!(
+                "not enough space on the disk of {}: {needed} needed, {free} free",
+                folder.display()
+            )));
+        }
+    }
+    Ok(())
+}
