@@ -1,0 +1,11 @@
+//! What the tests and the benchmark share: a throwaway home, and sessions to put in it.
+
+// Each test binary uses only a part of this.
+#![allow(dead_code)]
+
+pub mod claude;
+pub mod conversation;
+pub mod filler;
+pub mod home;
+pub mod kiro;
+pub mod pictures;
