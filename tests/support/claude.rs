@@ -8,6 +8,7 @@ use super::conversation::{Conversation, Facts, iso, json_lines};
 use super::filler;
 use super::pictures::{self, Picture};
 
+pub const MILLION_TOKEN_MODEL: &str = "claude-opus-5-6";
 /// The system prompt and tools, which count as context but are not in the file.
 const STARTING_TOKENS: usize = 14_000;
 const BYTES_PER_TOKEN: usize = 3;
@@ -30,7 +31,7 @@ impl Claude {
     pub fn new(seed: u64) -> Self {
         Self {
             rows: Vec::new(),
-            model: "claude-opus-5-6",
+            model: MILLION_TOKEN_MODEL,
             tokens: STARTING_TOKENS,
             facts: Facts::new(filler::uuid(&format!("claude {seed}"))),
             leaf: None,
@@ -91,10 +92,8 @@ impl Claude {
 
     /// Shell commands with their outputs. Each result hangs off its own call, forking the chain.
     pub fn parallel_calls(&mut self, calls: &[(&str, &str)]) {
-        let started: Vec<_> = calls
-            .iter()
-            .map(|(command, _)| self.start_call("Bash", json!({"command": command})))
-            .collect();
+        let started: Vec<_> =
+            calls.iter().map(|(command, _)| self.start_call("Bash", json!({"command": command}))).collect();
         for (call, (_, output)) in started.into_iter().zip(calls) {
             let display = json!({
                 "stdout": output, "stderr": "", "interrupted": false, "isImage": false,
@@ -126,10 +125,7 @@ impl Claude {
         self.tool(
             "Read",
             json!({"file_path": path}),
-            json!([
-                text_block(&format!("PDF file read: {path}")),
-                pdf_block(bytes)
-            ]),
+            json!([text_block(&format!("PDF file read: {path}")), pdf_block(bytes)]),
             json!({"type": "pdf", "file": {
                 "filePath": path, "base64": pictures::base64(bytes), "originalSize": bytes.len(),
             }}),
@@ -157,9 +153,7 @@ impl Claude {
         self.tool(
             "AskUserQuestion",
             json!({"questions": questions}),
-            json!(format!(
-                "User has answered your questions: \"{question}\"=\"{answer}\"."
-            )),
+            json!(format!("User has answered your questions: \"{question}\"=\"{answer}\".")),
             json!({"questions": questions, "answers": {question: answer}}),
         );
     }
@@ -245,10 +239,7 @@ impl Conversation for Claude {
             std::iter::once(text_block(text)).chain(images).collect()
         };
         let message = json!({"role": "user", "content": content});
-        self.push(
-            "user",
-            json!({"message": message, "origin": {"kind": "human"}, "promptSource": "typed"}),
-        );
+        self.push("user", json!({"message": message, "origin": {"kind": "human"}, "promptSource": "typed"}));
     }
 
     fn think(&mut self) {
@@ -279,10 +270,8 @@ impl Conversation for Claude {
             _ => self.turn_starts[self.turn_starts.len() - kept_turns],
         };
         self.turn_starts.clear();
-        let kept: Vec<Value> = self.rows[first_row..]
-            .iter()
-            .filter_map(|row| row.get("uuid").cloned())
-            .collect();
+        let kept: Vec<Value> =
+            self.rows[first_row..].iter().filter_map(|row| row.get("uuid").cloned()).collect();
 
         let boundary = self.rows.len();
         let fields = json!({

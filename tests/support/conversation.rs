@@ -72,10 +72,7 @@ pub trait Conversation {
             let seed = format!("log of step {step} in {}", self.facts().id);
             self.prompt(&format!("Run step {step} and say what it reports."));
             self.think();
-            self.call(
-                &format!("make step-{step}"),
-                &filler::output(&seed, output_bytes),
-            );
+            self.call(&format!("make step-{step}"), &filler::output(&seed, output_bytes));
             self.reply(&format!("Step {step} ran, and nothing in it failed."));
         }
     }
@@ -97,10 +94,7 @@ pub trait Conversation {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             write_dated(&path, bytes, self.facts().last_used);
         }
-        Saved {
-            id: self.facts().id.clone(),
-            path: home.join(&files[0].0),
-        }
+        Saved { id: self.facts().id.clone(), path: home.join(&files[0].0) }
     }
 }
 
@@ -116,13 +110,7 @@ pub struct Facts {
 
 impl Facts {
     pub(super) fn new(id: String) -> Self {
-        Self {
-            id,
-            cwd: "/project".into(),
-            last_used: SystemTime::now() - DAY,
-            turns: Vec::new(),
-            serial: 0,
-        }
+        Self { id, cwd: "/project".into(), last_used: SystemTime::now() - DAY, turns: Vec::new(), serial: 0 }
     }
 
     /// Everything said that the model still sees, in order.

@@ -141,11 +141,7 @@ impl Run {
 
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(
-            self.code, code,
-            "`{}`\n{}{}",
-            self.line, self.stdout, self.stderr
-        );
+        assert_eq!(self.code, code, "`{}`\n{}{}", self.line, self.stdout, self.stderr);
         self
     }
 

@@ -20,8 +20,7 @@ struct Meter {
 
 impl Meter {
     fn open_turn(&mut self, prompt: &str, pictures: &[Picture]) {
-        self.tokens_by_turn
-            .push(pictures.iter().map(Picture::tokens).sum());
+        self.tokens_by_turn.push(pictures.iter().map(Picture::tokens).sum());
         self.add_text(prompt);
     }
 
@@ -71,8 +70,7 @@ impl KiroFlat {
         let at = self.entries.len();
         self.turns.last_mut().expect("a prompt is first").push(at);
         let data = json!({"message_id": self.facts.fresh_uuid(), "content": content});
-        self.entries
-            .push(json!({"version": "v1", "kind": kind, "data": data}));
+        self.entries.push(json!({"version": "v1", "kind": kind, "data": data}));
         &mut self.entries[at]["data"]
     }
 
@@ -84,10 +82,7 @@ impl KiroFlat {
     /// `sent` is the block that the model sees, and `twin` its copy under `results`.
     fn tool(&mut self, name: &str, input: Value, typed_call: Value, sent: Value, twin: Value) {
         let id = self.facts.fresh_id("tooluse_");
-        self.assistant(block(
-            "toolUse",
-            json!({"toolUseId": id, "name": name, "input": input}),
-        ));
+        self.assistant(block("toolUse", json!({"toolUseId": id, "name": name, "input": input})));
         let result = json!({"toolUseId": id, "content": [sent], "status": "success"});
         let data = self.message("ToolResults", vec![block("toolResult", result)]);
         data["results"] = json!({id: {
@@ -191,15 +186,14 @@ impl Conversation for KiroFlat {
                 json!({"id": data["message_id"], "role": role, "content": data["content"]})
             })
             .collect();
-        self.entries
-            .push(json!({"version": "v1", "kind": "Compaction", "data": {
-                "summary": summary,
-                "strategy": {
-                    "message_pairs_to_exclude": 2, "context_window_percent_to_exclude": 2,
-                    "truncate_large_messages": false, "max_message_length": 25_000,
-                },
-                "messages_snapshot": snapshot,
-            }}));
+        self.entries.push(json!({"version": "v1", "kind": "Compaction", "data": {
+            "summary": summary,
+            "strategy": {
+                "message_pairs_to_exclude": 2, "context_window_percent_to_exclude": 2,
+                "truncate_large_messages": false, "max_message_length": 25_000,
+            },
+            "messages_snapshot": snapshot,
+        }}));
     }
 
     fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
@@ -213,10 +207,7 @@ impl Conversation for KiroFlat {
         });
         let stem = PathBuf::from(".kiro/sessions/cli").join(&self.facts.id);
         let metadata = serde_json::to_vec_pretty(&self.metadata()).unwrap();
-        vec![
-            (stem.with_extension("jsonl"), json_lines(dated)),
-            (stem.with_extension("json"), metadata),
-        ]
+        vec![(stem.with_extension("jsonl"), json_lines(dated)), (stem.with_extension("json"), metadata)]
     }
 }
 
@@ -254,8 +245,7 @@ impl KiroDirectory {
         if let Some(turn) = self.turns.last_mut() {
             turn.push(self.records.len());
         }
-        self.records
-            .push(json!({"id": id, "timestamp": null, "payload": payload}));
+        self.records.push(json!({"id": id, "timestamp": null, "payload": payload}));
     }
 
     fn push_in_turn(&mut self, mut payload: Value) {
@@ -269,8 +259,7 @@ impl KiroDirectory {
             "type": "tool_call", "toolCallId": id, "toolName": name, "args": arguments,
             "status": "completed",
         }));
-        let mut result =
-            json!({"type": "tool_result", "toolCallId": id, "content": output, "success": true});
+        let mut result = json!({"type": "tool_result", "toolCallId": id, "content": output, "success": true});
         if !pictures.is_empty() {
             result["images"] = base64_images(pictures);
         }
@@ -376,9 +365,6 @@ impl Conversation for KiroDirectory {
         let bucket = filler::hex(&self.facts.cwd, 16);
         let folder = PathBuf::from(format!(".kiro/sessions/{bucket}/{}", self.facts.id));
         let metadata = serde_json::to_vec_pretty(&metadata).unwrap();
-        vec![
-            (folder.join("messages.jsonl"), json_lines(dated)),
-            (folder.join("session.json"), metadata),
-        ]
+        vec![(folder.join("messages.jsonl"), json_lines(dated)), (folder.join("session.json"), metadata)]
     }
 }

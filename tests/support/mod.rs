@@ -5,7 +5,9 @@
 
 pub mod claude;
 pub mod conversation;
+pub mod damage;
 pub mod filler;
 pub mod home;
 pub mod kiro;
 pub mod pictures;
+pub mod transcript;

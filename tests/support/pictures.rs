@@ -72,10 +72,7 @@ pub fn pdf(pages: usize) -> Vec<u8> {
     let kids: Vec<_> = (0..pages).map(|page| format!("{} 0 R", page + 3)).collect();
     let mut objects = vec![
         "<< /Type /Catalog /Pages 2 0 R >>".to_owned(),
-        format!(
-            "<< /Type /Pages /Count {pages} /Kids [{}] >>",
-            kids.join(" ")
-        ),
+        format!("<< /Type /Pages /Count {pages} /Kids [{}] >>", kids.join(" ")),
     ];
     let page = "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 595 842] >>";
     objects.resize(pages + 2, page.into());
@@ -88,8 +85,7 @@ pub fn pdf(pages: usize) -> Vec<u8> {
         body += &format!("{} 0 obj\n{object}\nendobj\n", index + 1);
     }
     let start = body.len();
-    format!("{body}{table}trailer\n<< /Size {size} /Root 1 0 R >>\nstartxref\n{start}\n%%EOF\n")
-        .into_bytes()
+    format!("{body}{table}trailer\n<< /Size {size} /Root 1 0 R >>\nstartxref\n{start}\n%%EOF\n").into_bytes()
 }
 
 pub fn base64(bytes: &[u8]) -> String {
