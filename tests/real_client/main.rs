@@ -1,0 +1,25 @@
+//! vac, judged by the requests that the real Claude Code client sends afterwards.
+//!
+//! Tests that need the client are ignored by default; `scripts/real-client.sh` runs them.
+//!
+//! - `VAC_CLAUDE`: the client's path.
+//! - `VAC_CORPUS`: a folder of real sessions, whose copies are tested beside the fixtures.
+//! - `VAC_CASE`: run only the cases whose name contains this.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod binding;
+mod cases;
+mod client;
+mod dialogue;
+mod request;
+mod rules;
+mod samples;
+mod stage;
+mod stand_in;
+mod terminal;
+
+mod edits;
+mod lifecycle;
+mod repairs;

@@ -1,0 +1,106 @@
+//! A loopback stand-in for the Messages API.
+//!
+//! It accepts every request. A refusal would set off the client's retries, which mend the
+//! request and so hide the fault.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use flate2::read::GzDecoder;
+use serde_json::{Value, json};
+use tiny_http::{Header, Response, Server};
+
+use crate::request::Request;
+use crate::support::filler;
+
+#[derive(Clone, Copy)]
+pub struct Answer {
+    /// Thinking with this signature comes before the text.
+    pub signature: Option<&'static str>,
+    pub text: &'static str,
+    pub input_tokens: u64,
+}
+
+impl Answer {
+    pub const PLAIN: Self = Self { signature: None, text: "Noted.", input_tokens: 20_000 };
+}
+
+pub struct StandIn {
+    server: Arc<Server>,
+    worker: JoinHandle<Vec<Request>>,
+}
+
+impl StandIn {
+    pub fn start(answer: Answer) -> Self {
+        let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
+        let listener = Arc::clone(&server);
+        let worker = thread::spawn(move || {
+            let incoming = listener.incoming_requests();
+            incoming.filter_map(|http| serve(http, answer)).collect()
+        });
+        Self { server, worker }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.server.server_addr())
+    }
+
+    /// Returns the message requests, oldest first.
+    pub fn stop(self) -> Vec<Request> {
+        self.server.unblock();
+        self.worker.join().unwrap()
+    }
+}
+
+fn serve(mut http: tiny_http::Request, answer: Answer) -> Option<Request> {
+    if http.url().split('?').next() != Some("/v1/messages") {
+        http.respond(Response::empty(404)).ok();
+        return None;
+    }
+    let zipped = (http.headers().iter())
+        .any(|header| header.field.equiv("content-encoding") && header.value == "gzip");
+    let mut raw = Vec::new();
+    if zipped {
+        GzDecoder::new(http.as_reader()).read_to_end(&mut raw).ok()?;
+    } else {
+        http.as_reader().read_to_end(&mut raw).ok()?;
+    }
+    let request = Request::parse(&raw);
+    let id = format!("msg_01{}", filler::hex(&blake3::hash(&raw).to_hex(), 22));
+    let stream: String = events(&id, &request.body["model"], answer)
+        .iter()
+        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
+        .collect();
+    let content_type = Header::from_bytes("content-type", "text/event-stream").unwrap();
+    // A client that has already gone needs no answer.
+    http.respond(Response::from_string(stream).with_header(content_type)).ok();
+    Some(request)
+}
+
+fn events(id: &str, model: &Value, answer: Answer) -> Vec<Value> {
+    let thinking = answer.signature.map(|signature| {
+        (
+            json!({"type": "thinking", "thinking": "", "signature": ""}),
+            json!({"type": "signature_delta", "signature": signature}),
+        )
+    });
+    let text = (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": answer.text}));
+    let usage = json!({"input_tokens": answer.input_tokens, "output_tokens": 12});
+    let mut events = vec![json!({"type": "message_start", "message": {
+        "id": id, "type": "message", "role": "assistant", "model": model, "content": [],
+        "stop_reason": null, "usage": usage,
+    }})];
+    for (index, (block, delta)) in thinking.into_iter().chain([text]).enumerate() {
+        events.extend([
+            json!({"type": "content_block_start", "index": index, "content_block": block}),
+            json!({"type": "content_block_delta", "index": index, "delta": delta}),
+            json!({"type": "content_block_stop", "index": index}),
+        ]);
+    }
+    events.extend([
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage}),
+        json!({"type": "message_stop"}),
+    ]);
+    events
+}
