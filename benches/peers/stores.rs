@@ -1,0 +1,151 @@
+//! The homes that the benchmark runs on.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use walkdir::WalkDir;
+
+use crate::support::conversation::{Conversation, Format};
+use crate::support::home::Home;
+use crate::support::pictures::Picture;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Store {
+    Empty,
+    /// 1 GB in 1,500 sessions.
+    Usual,
+    /// 20,000 short sessions.
+    ManyFiles,
+    /// A Claude Code log and a flat Kiro log of 300 MB each.
+    BigSession,
+}
+
+/// A store that is only ever copied.
+pub struct Original {
+    folder: PathBuf,
+    _generated: Option<Home>,
+}
+
+impl Store {
+    /// Taken from `VAC_BENCH_STORES` if that is set, else generated at `1 / shrink` of full size.
+    pub fn prepare(self, shrink: u64) -> Original {
+        let name = match self {
+            Self::Empty => None,
+            Self::Usual => Some("usual"),
+            Self::ManyFiles => Some("many-files"),
+            Self::BigSession => Some("big-session"),
+        };
+        if let (Some(given), Some(name)) = (std::env::var_os("VAC_BENCH_STORES"), name) {
+            return Original { folder: Path::new(&given).join(name), _generated: None };
+        }
+        let home = Home::new();
+        match self {
+            Self::Empty => {}
+            Self::Usual => usual(home.path(), 1500 / shrink),
+            Self::ManyFiles => many_files(home.path(), 20_000 / shrink),
+            Self::BigSession => big_sessions(home.path(), 300_000_000 / shrink),
+        }
+        Original { folder: home.path().into(), _generated: Some(home) }
+    }
+}
+
+impl Original {
+    pub fn copy(&self) -> Home {
+        let home = Home::new();
+        let mut copy = Command::new("cp");
+        copy.arg("-Rp").arg(self.folder.join(".")).arg(home.path());
+        assert!(copy.status().unwrap().success(), "cannot copy {:?}", self.folder);
+        // Otherwise a tool that syncs its own writes would wait for the copy's as well.
+        assert!(Command::new("sync").status().unwrap().success());
+        home
+    }
+
+    pub fn log_bytes(&self) -> u64 {
+        log_bytes(&self.folder)
+    }
+
+    /// The id of the largest session under a folder of the home.
+    pub fn largest_session(&self, under: &str) -> String {
+        let largest = logs(&self.folder.join(under)).max_by_key(|(_, bytes)| *bytes);
+        let (path, _) = largest.expect("the store has a session");
+        path.file_stem().unwrap().to_string_lossy().into()
+    }
+}
+
+pub fn log_bytes(home: &Path) -> u64 {
+    let stores = [".claude", ".kiro"].map(|store| home.join(store));
+    stores.iter().flat_map(|store| logs(store)).map(|(_, bytes)| bytes).sum()
+}
+
+fn logs(folder: &Path) -> impl Iterator<Item = (PathBuf, u64)> {
+    let entries = WalkDir::new(folder).into_iter().flatten();
+    entries
+        .filter(|entry| entry.path().extension().is_some_and(|end| end == "jsonl"))
+        .map(|entry| (entry.path().into(), entry.metadata().unwrap().len()))
+}
+
+/// Seven in ten are Claude Code's, spread over 40 projects and 120 days.
+fn start(seed: u64) -> Box<dyn Conversation> {
+    let format = match seed % 10 {
+        0..7 => Format::Claude,
+        7 | 8 => Format::KiroFlat,
+        _ => Format::KiroDirectory,
+    };
+    let mut session = format.start(seed);
+    session.facts_mut().cwd = format!("/projects/app-{}", seed % 40);
+    session.last_used_days_ago(1 + (seed * 7 % 120) as u32);
+    session
+}
+
+/// Forty turns and a screenshot, which is about 100k tokens.
+fn stretch(session: &mut dyn Conversation, picture: &Picture) {
+    session.work(40, 7000);
+    session.prompt("How does the page look now?");
+    session.screenshot("/project/page.png", picture);
+    session.reply("The page looks right.");
+}
+
+fn usual(home: &Path, sessions: u64) {
+    for seed in 0..sessions {
+        let mut session = start(seed);
+        // As in real stores, a few long sessions hold most of the bytes.
+        let stretches = match seed % 31 {
+            0 => 8,
+            1..=7 => 1,
+            _ => 0,
+        };
+        for part in 0..stretches {
+            if part > 0 {
+                session.compact("Summary: the steps so far passed.", 0);
+            }
+            stretch(&mut *session, &Picture::noisy(400, 300, seed * 8 + part));
+        }
+        session.work(4 + (seed % 13) as usize, 7000);
+        session.save(home);
+    }
+}
+
+fn many_files(home: &Path, sessions: u64) {
+    for seed in 0..sessions {
+        let mut session = start(seed);
+        session.work(2, 500);
+        session.save(home);
+    }
+}
+
+fn big_sessions(home: &Path, bytes: u64) {
+    for format in [Format::Claude, Format::KiroFlat] {
+        let build = |stretches: u64| {
+            let mut session = format.start(0);
+            for seed in 0..stretches {
+                if seed > 0 {
+                    session.compact("Summary: the steps so far passed.", 0);
+                }
+                stretch(&mut *session, &Picture::noisy(500, 400, seed));
+            }
+            session
+        };
+        let stretch_bytes = build(1).log().len() as u64;
+        build(bytes.div_ceil(stretch_bytes).max(4)).save(home);
+    }
+}
