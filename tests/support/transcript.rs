@@ -71,7 +71,7 @@ impl Transcript {
             let (parent, at) = (link[0], link[1]);
             let row = &self.rows[at];
             let starts_message = is_reply(row) && messages.insert(&row["message"]["id"]);
-            if starts_message && parent < at && self.rows[parent]["type"] == "user" {
+            if starts_message && parent < at && self.rows[parent]["type"] != "assistant" {
                 all.push(at);
                 if self.time(at).duration_since(self.time(parent)) > SignedDuration::from_secs(5) {
                     late.push(at);
