@@ -37,6 +37,9 @@ pub struct Session {
     pub items: Vec<Item>,
     /// The items of the next request, in its order.
     pub sent: Vec<ItemId>,
+    /// All that the next request is made from, in its order, each with the position in `sent` of
+    /// its first item. A change inside one of these is a change that the model can see.
+    pub contents: Vec<(Span, usize)>,
     pub calls: Vec<Call>,
     pub context: Context,
     /// The record from which the client takes the size of the context.

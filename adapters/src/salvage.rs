@@ -50,9 +50,9 @@ pub(crate) fn diagnose(line: Line, is_record: fn(Value) -> bool) -> Fault {
     mend.replace(Span::new(position, line.span.end), "");
     let rows = counted(records.len(), "whole row");
     if has_nuls {
-        fault(Code::NulBytes, format!("NUL bytes hide {rows}"), mend)
+        Fault::new(Code::NulBytes, Severity::Error, line.number, format!("NUL bytes hide {rows}"), mend)
     } else {
-        fault(Code::GluedRows, format!("a glued line hides {rows}"), mend)
+        Fault::new(Code::GluedRows, Severity::Error, line.number, format!("a glued line hides {rows}"), mend)
     }
 }
 

@@ -55,7 +55,10 @@ fn mend_faults(revision: &mut Revision, side_branches: bool) -> Result<()> {
             )
         };
         let is_due = |fault: &&Fault| {
-            let is_wanted = (side_branches || fault.code != Code::SideBranch)
+            // A stretch that is still left out after a relink was cut off by the same damage.
+            let has_relinked =
+                mended.contains_key(&Code::DanglingParent) || mended.contains_key(&Code::ParentCycle);
+            let is_wanted = (side_branches || has_relinked || fault.code != Code::SideBranch)
                 && !(is_live && doctor::is_write_in_progress(fault));
             is_wanted && !fault.mend.is_empty() && !tried.contains(&attempt(fault))
         };

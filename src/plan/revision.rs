@@ -48,7 +48,7 @@ pub struct Revision<'a> {
 struct Start {
     fingerprint: Fingerprint,
     beside: Beside,
-    sent: Vec<Span>,
+    contents: Vec<(Span, usize)>,
     context: Context,
     /// The tokens that the calibration gives, which rounding sets apart from the recorded ones.
     measured: u64,
@@ -96,7 +96,7 @@ impl<'a> Revision<'a> {
         let start = Start {
             fingerprint,
             beside: beside.clone(),
-            sent: session.sent_items().map(|(_, item)| item.span).collect(),
+            contents: session.contents.clone(),
             context: session.context,
             measured: session.context.measure(&session),
             faults: fault_counts(&session),
@@ -174,7 +174,7 @@ impl<'a> Revision<'a> {
 
     /// After history has come back, neither the old size nor the recorded one can be trusted alone.
     pub fn recalibrate(&mut self) {
-        if self.session.sent.len() > self.start.sent.len() {
+        if self.session.contents.len() > self.start.contents.len() {
             self.calibration = Context { scale: self.session.context.scale.max(1.0), ..self.session.context };
             self.start.measured = self.start.context.tokens;
         }
@@ -186,11 +186,15 @@ impl<'a> Revision<'a> {
             .saturating_sub(self.start.measured)
     }
 
-    /// The position of the first item that the model would see differently.
+    /// The position in the request from which the model would see something else.
     fn first_change(&self) -> Option<usize> {
-        let mut now = self.session.sent_items().map(|(_, item)| self.draft.in_base(item.span));
-        let differing = self.start.sent.iter().position(|was| now.next() != Some(Some(*was)));
-        differing.or(now.next().map(|_| self.start.sent.len()))
+        let (was, now) = (&self.start.contents, &self.session.contents);
+        let same = was
+            .iter()
+            .zip(now)
+            .take_while(|((was, _), (now, _))| self.draft.in_base(*now) == Some(*was))
+            .count();
+        now.get(same).map(|(_, position)| *position).or((same < was.len()).then_some(self.session.sent.len()))
     }
 
     /// If the model would see a change: drops the thinking whose signature that breaks, and tells

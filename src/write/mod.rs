@@ -91,8 +91,8 @@ pub fn apply(vac: &Vac, plan: &Plan, options: Options) -> Result<Receipt> {
             (&job.journal.folder, plan.draft.removed_bytes() / 16),
         ])?;
         let locks = (Lock::writing(vac)?, Lock::session(vac, &job.log)?);
-        recovery::recover(&job.journal, job.named_log())?;
-        Ok(locks)
+        // Finishing an earlier run can change the files that this plan was made from.
+        if recovery::recover(&job.journal, job.named_log())? { Err(changed(&job.log)) } else { Ok(locks) }
     };
     let _locks = prepare().map_err(Error::unchanged)?;
     let result = job.write();

@@ -48,7 +48,9 @@ pub fn complete(operation: &Operation, journal: &Journal, log: &Path) -> io::Res
 }
 
 /// Finishes or takes back what a run left half done. The caller holds the session's lock.
-pub fn recover(journal: &Journal, log: &Path) -> Result<()> {
+/// Says whether there was anything.
+pub fn recover(journal: &Journal, log: &Path) -> Result<bool> {
+    let mut found = false;
     for path in journal.files()?.iter().filter(|path| path.extension() == Some(PENDING.as_ref())) {
         let settle = || match (Operation::open(path), OpenFile::open(log)) {
             // The log is renamed only once this file is whole.
@@ -65,10 +67,11 @@ pub fn recover(journal: &Journal, log: &Path) -> Result<()> {
             (Err(error), _) | (_, Err(error)) => Err(error),
         };
         settle().or_fail("recover", path)?;
+        found = true;
     }
     Staging::of(journal, log).clear().or_fail("clean up beside", log)?;
     _ = fs::remove_dir(&journal.folder);
-    Ok(())
+    Ok(found)
 }
 
 /// A copy that never appeared takes its side files along. Any other log has since been removed,

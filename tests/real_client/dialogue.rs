@@ -61,7 +61,8 @@ fn said_in(log: &[u8]) -> Vec<Line> {
         }
     };
     let mut asking_calls = HashSet::new();
-    for row in Transcript::parse(log).rows {
+    // What a subagent is told and answers is a tool's input and output to the session.
+    for row in Transcript::parse(log).rows.into_iter().filter(|row| row["isSidechain"] != true) {
         if row["attachment"]["type"] == "queued_command" {
             let prompt = &row["attachment"]["prompt"];
             say(prompt.pointer("/0/text").unwrap_or(prompt), true);

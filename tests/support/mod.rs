@@ -9,5 +9,6 @@ pub mod damage;
 pub mod filler;
 pub mod home;
 pub mod kiro;
+pub mod kiro_rules;
 pub mod pictures;
 pub mod transcript;

@@ -178,9 +178,9 @@ impl<'a> Chain<'a> {
         }
         let mut ordered: Vec<_> =
             self.path.iter().enumerate().map(|(position, &at)| (position, false, at)).collect();
-        for at in
-            (self.boundary.unwrap_or(0)..self.rows.len()).filter(|&at| !on_path[at] && self.is_loaded(at))
-        {
+        // A client that wrote the history again under a new root left rows of the same replies above it.
+        let first = self.boundary.or(self.path.iter().min().copied()).unwrap_or(0);
+        for at in (first..self.rows.len()).filter(|&at| !on_path[at] && self.is_loaded(at)) {
             let member = if self.rows[at].has_results { self.parent(at) } else { Some(at) };
             let reply = member.map(|member| &self.rows[member]).filter(|row| row.kind == RowKind::Assistant);
             if let Some(&position) = reply.and_then(|reply| last_of_reply.get(&reply.message)) {

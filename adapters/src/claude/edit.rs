@@ -5,16 +5,13 @@ use std::io;
 use serde_json::json;
 
 use super::blocks::{drop_from_reply, text_block};
-use super::{OUTDATED, STARTING_TOKENS};
+use super::{OUTDATED, STARTING_TOKENS, bulk};
 use crate::adapter::copy_title;
 use crate::intent::{Change, Edit};
-use crate::json::{Type, Value, quote};
+use crate::json::{Value, quote};
 use crate::lines::{for_each_record, with_record};
 use crate::media::to_base64_string;
 use crate::{Context, Rewrite, Span, Target};
-
-/// Values up to this size are ids, names and counts, which the client may rely on.
-const SMALL: u64 = 100;
 
 pub fn record(record: Value, edits: &[Edit], out: &mut Rewrite) {
     let [message, attachment, display_copy, progress] =
@@ -35,10 +32,8 @@ pub fn record(record: Value, edits: &[Edit], out: &mut Rewrite) {
         let goes = |block: Value| dropped.iter().any(|edit| edit.payload.span() == block.span());
         drop_from_reply(content, first.item.alone, goes, out);
     }
-    let bulk = if record.get("type") == "progress" { progress } else { display_copy };
-    for_each_bulky(bulk, |value| {
-        out.replace(value.span(), if value.is_string() { "\"\"" } else { "[]" });
-    });
+    let is_progress = record.get("type") == "progress";
+    bulk::remove(if is_progress { progress } else { display_copy }, is_progress, out);
 }
 
 /// The image or document block that holds `payload`, at the top level or inside a result.
@@ -81,33 +76,6 @@ fn mentioned_image(attachment: Value, edit: &Edit, out: &mut Rewrite) {
         }
         _ => {}
     }
-}
-
-/// Visits the long strings and lists of a display copy. Emptying them keeps every key and type,
-/// which the terminal interface needs.
-fn for_each_bulky(copy: Value, mut visit: impl FnMut(Value)) {
-    let mut pending = Vec::new();
-    let mut next = Some(copy);
-    while let Some(value) = next.or_else(|| pending.pop()) {
-        next = None;
-        match value.kind() {
-            _ if value.span().len() <= SMALL => {}
-            Type::String | Type::Array | Type::Integers => visit(value),
-            _ => {
-                for (_, member) in value.members().filter(|(key, _)| !key.inner().ends_with(b"Path")) {
-                    if member.span().len() > SMALL {
-                        pending.extend(next.replace(member));
-                    }
-                }
-            }
-        }
-    }
-}
-
-pub fn bulk_bytes(copy: Value) -> u64 {
-    let mut bytes = 0;
-    for_each_bulky(copy, |value| bytes += value.span().len() - 2);
-    bytes
 }
 
 /// The client sizes the context from the last reply's usage, and of two rows with one uuid it

@@ -148,12 +148,29 @@ impl Links<'_> {
             .find(|row| row.kind == RowKind::Unknown && Some(row.id) == self.row(child).parent);
         let mut named = dropped.and_then(|row| row.parent);
         let gap = Span::new(self.row(nearest).line.end, self.row(child).line.start);
-        if let Some(wreck) = self.transcript.wrecks.iter().find(|wreck| gap.contains(**wreck)) {
+        if let Some(wreck) =
+            self.transcript.wrecks.iter().map(|wreck| wreck.line).find(|wreck| gap.contains(*wreck))
+        {
             let head = self.log.read(Span::sized(wreck.start, wreck.len().min(200)))?;
             let parent = head.strip_prefix(b"{\"parentUuid\":");
             named = named.or_else(|| Some(key(Scanner::default().scan_prefix(parent?, 0)?.root().inner())));
         }
-        Ok(Some(named.and_then(|id| self.chain.by_id.get(&id).copied()).filter(is_free).unwrap_or(nearest)))
+        let named = named.and_then(|id| self.chain.by_id.get(&id).copied()).filter(is_free);
+        Ok(Some(named.unwrap_or_else(|| self.deepest_below(nearest, is_free))))
+    }
+
+    /// File order is not chain order: a child can be written before its parent.
+    fn deepest_below(&self, top: usize, is_free: impl Fn(&usize) -> bool) -> usize {
+        let mut children: HashMap<usize, Vec<usize>> = HashMap::default();
+        for at in (0..self.chain.rows.len()).filter(|at| *at != top && is_free(at)) {
+            self.chain.parent(at).into_iter().for_each(|parent| children.entry(parent).or_default().push(at));
+        }
+        let next_generation = |rows: &Vec<usize>| {
+            Some(rows.iter().filter_map(|at| children.remove(at)).flatten().collect())
+                .filter(|rows: &Vec<_>| !rows.is_empty())
+        };
+        let descendants = std::iter::successors(Some(vec![top]), next_generation).flatten();
+        descendants.filter(|&at| self.row(at).kind != RowKind::Progress).last().unwrap_or(top)
     }
 
     fn missing_preserved(&self) -> io::Result<Option<Fault>> {
@@ -194,7 +211,8 @@ impl Links<'_> {
                 latest.insert(row.id, row.line).filter(|earlier| earlier.len() == row.line.len())
                 && self.log.read(earlier)? == self.log.read(row.line)?
             {
-                let line = Span::new(row.line.start, (row.line.end + 1).min(self.log.size()));
+                // The later one stays, since it is the one that the client reads.
+                let line = Span::new(earlier.start, earlier.end + 1);
                 faults.push(Fault::new(
                     Code::DuplicateRows,
                     Severity::Note,
@@ -208,7 +226,7 @@ impl Links<'_> {
     }
 
     /// A rewind abandons a branch that starts with a prompt. One that starts with a reply or a
-    /// result, and goes on to further prompts, was skipped by mistake.
+    /// result, and goes on from there, was skipped by mistake.
     fn side_branch(&self) -> io::Result<Option<Fault>> {
         let chain = self.chain;
         let on_path: HashSet<_> = chain.path.iter().copied().collect();
@@ -231,7 +249,11 @@ impl Links<'_> {
             let Some(fork) = next.and_then(|fork| chain.path.iter().position(|&at| at == fork)) else {
                 continue;
             };
-            if !was_skipped || !branch.iter().any(|&at| self.holds(at, Kind::Prompt)) {
+            // One reply alone may be an attempt that the client gave up.
+            let replies =
+                branch.iter().filter(|&&at| self.row(at).kind == RowKind::Assistant && !self.replayed[at]);
+            let replies: HashSet<_> = replies.map(|&at| self.row(at).message).collect();
+            if !was_skipped || !(replies.len() > 1 || branch.iter().any(|&at| self.holds(at, Kind::Prompt))) {
                 continue;
             }
             let after = &chain.path[fork + 1..];

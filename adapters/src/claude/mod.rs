@@ -1,6 +1,7 @@
 //! Claude Code: one JSONL transcript a session, whose rows form a tree by `parentUuid`.
 
 mod blocks;
+mod bulk;
 mod chain;
 mod edit;
 mod links;

@@ -27,6 +27,7 @@ pub fn read(log: &dyn Source) -> io::Result<Session> {
     let refusal = refusal::at_tail(&sent_rows, log)?;
 
     let mut faults = Links { transcript: &transcript, chain: &chain, replayed: &replayed, log }.faults()?;
+    let loses_history = faults.iter().any(|fault| fault.severity == Severity::Error);
     faults.extend(pairing::faults(&transcript, &chain, &order, log)?);
     if let Some(refusal) = &refusal {
         faults.extend(refusal::faults(refusal, &sent_rows, log)?);
@@ -51,6 +52,10 @@ pub fn read(log: &dyn Source) -> io::Result<Session> {
     let (boundary, preserved, has_repeats) =
         (chain.boundary, chain.preserved, chain.by_id.len() < chain.rows.len());
     let mut session = std::mem::take(&mut transcript.session);
+    let since = boundary.map_or(0, |boundary| transcript.rows[boundary].number);
+    for (fault, wreck) in session.faults.iter_mut().zip(&transcript.wrecks) {
+        fault.severity = wreck_severity(fault, wreck.has_link, fault.line > since, loses_history);
+    }
     session.faults.extend(faults);
     session.size = log.size();
     session.refusal = refusal;
@@ -69,6 +74,16 @@ pub fn read(log: &dyn Source) -> io::Result<Session> {
     }
     size_context(&mut session, &transcript, readings);
     Ok(session)
+}
+
+/// A line that does not parse matters only if it held a link of the live chain.
+fn wreck_severity(fault: &Fault, has_link: bool, is_live: bool, loses_history: bool) -> Severity {
+    match fault.code {
+        Code::TornTail => fault.severity,
+        _ if is_live && loses_history && fault.severity != Severity::Note => Severity::Error,
+        _ if is_live && has_link => fault.severity,
+        _ => fault.severity.max(Severity::Warning),
+    }
 }
 
 /// Ties what each result holds to its call. Where an id is used twice, the call that is sent wins.
@@ -108,6 +123,7 @@ fn select(
     let (mut sent, mut readings) = (Vec::new(), Readings::default());
     for (position, &at) in order.iter().enumerate() {
         let (row, before) = (&rows[at], sent.len());
+        session.contents.extend(row.content.map(|content| (content, before)));
         for id in row.items.clone() {
             let item = &mut session.items[id];
             item.alone = !speaking.contains(&row.message);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::blocks::{self, Blocks};
-use super::{OUTDATED, STARTING_TOKENS};
+use super::{OUTDATED, STARTING_TOKENS, bulk};
 use crate::json::{Type, Value};
 use crate::lines::Line;
 use crate::model::{self, key};
@@ -36,6 +36,8 @@ pub struct Row {
     pub sidechain: bool,
     pub time: Option<Timestamp>,
     pub items: Range<ItemId>,
+    /// What the client makes its part of a request from.
+    pub content: Option<Span>,
     pub copy_of: Option<u64>,
     /// The API message of an assistant row.
     pub message: u64,
@@ -71,6 +73,12 @@ pub struct Preserved {
     pub segment: Option<(u64, u64)>,
 }
 
+/// A line that does not parse.
+pub struct Wreck {
+    pub line: Span,
+    pub has_link: bool,
+}
+
 #[derive(Default)]
 pub struct Transcript {
     pub session: Session,
@@ -78,8 +86,8 @@ pub struct Transcript {
     pub blocks: Blocks,
     pub pointer: Option<Pointer>,
     pub preserved: Preserved,
-    /// Lines that do not parse.
-    pub wrecks: Vec<Span>,
+    /// One for each of the session's faults so far.
+    pub wrecks: Vec<Wreck>,
     pub model: String,
     pub custom_title: Option<String>,
     pub generated_title: Option<String>,
@@ -90,6 +98,12 @@ pub fn is_row(record: Value) -> bool {
     let [kind, parent, session, leaf, message] =
         record.pick(["type", "parentUuid", "sessionId", "leafUuid", "messageId"]);
     kind.is_string() && [parent, session, leaf, message].iter().any(|value| value.exists())
+}
+
+/// Of an attachment or a system row.
+fn sent_part(record: Value) -> Span {
+    let [rendered, attachment, content] = record.pick(["rendered", "attachment", "content"]);
+    rendered.or(attachment).or(content).span()
 }
 
 fn key_of(id: Value) -> Option<u64> {
@@ -106,7 +120,8 @@ fn remember(slot: &mut String, value: Value) {
 impl Transcript {
     pub fn add(&mut self, line: Line, record: Option<Value>) {
         let Some(record) = record else {
-            self.wrecks.push(line.span);
+            let has_link = memchr::memmem::find(line.bytes, b"\"parentUuid\"").is_some();
+            self.wrecks.push(Wreck { line: line.span, has_link });
             return self.session.faults.push(salvage::diagnose(line, is_row));
         };
         let [
@@ -160,6 +175,7 @@ impl Transcript {
             sidechain: sidechain.is_true(),
             time,
             items: first_item..first_item,
+            content: None,
             copy_of: key_of(copy_of),
             message: id,
             usage: None,
@@ -176,7 +192,7 @@ impl Transcript {
         };
         match kind.inner() {
             b"user" => {
-                row.kind = RowKind::User;
+                (row.kind, row.content) = (RowKind::User, Some(message.span()));
                 let kind = if summary.is_true() {
                     Kind::Summary
                 } else if meta.is_true() {
@@ -195,6 +211,7 @@ impl Transcript {
                 row.is_synthetic = model == "<synthetic>" || error.is_true();
                 row.is_api_error = error.is_true() && !record.get(OUTDATED).is_true();
                 if !error.is_true() {
+                    row.content = Some(content.span());
                     reader.assistant(content);
                     reader.check_surrogates(content);
                 }
@@ -222,11 +239,12 @@ impl Transcript {
             }
             b"progress" => {
                 row.kind = RowKind::Progress;
-                self.add_bulk(BulkKind::Progress, line.span, super::edit::bulk_bytes(record.get("data")));
+                self.add_bulk(BulkKind::Progress, line.span, bulk::bytes(record.get("data"), true));
             }
             _ => row.kind = RowKind::Unknown,
         }
         row.items.end = self.session.items.len();
+        row.content = row.content.or(self.session.items.get(first_item).map(|_| sent_part(record)));
         self.rows.push(row);
     }
 
@@ -243,7 +261,7 @@ impl Transcript {
         if !copy.exists() || holds_dialogue {
             return;
         }
-        self.add_bulk(BulkKind::DisplayCopy, line.span, super::edit::bulk_bytes(copy));
+        self.add_bulk(BulkKind::DisplayCopy, line.span, bulk::bytes(copy, false));
         let [patch, path] = copy.pick(["structuredPatch", "filePath"]);
         if patch.exists() && !path.is_string() {
             let mut mend = Rewrite::default();

@@ -55,6 +55,7 @@ pub fn read(log: &dyn Source) -> io::Result<Session> {
     }
     let (mut sent, mut usage) = (Vec::new(), None);
     for record in live {
+        session.contents.extend((!record.items.is_empty()).then_some((record.line, sent.len())));
         sent.extend(record.items.clone());
         if let Role::Usage { percentage } = record.role {
             (usage, session.usage_line) = (Some((sent.len(), percentage)), Some(record.line));

@@ -22,6 +22,7 @@ pub struct Message {
     pub in_snapshot: bool,
     /// The key and the id of each call, or the key and the block of each result.
     pub halves: Vec<(u64, Span)>,
+    content: Span,
     id: Option<u64>,
     items: Range<ItemId>,
     previous: Option<usize>,
@@ -60,9 +61,13 @@ pub fn read(log: &dyn Source) -> io::Result<Session> {
     for item in session.items.iter_mut().take_while(|item| item.line.start < state.since) {
         item.reach = Reach::Summarised;
     }
-    session.set_sent(
-        state.summary.into_iter().chain(live.iter().flat_map(|message| message.items.clone())).collect(),
-    );
+    let mut sent = Vec::from_iter(state.summary);
+    session.contents.extend(state.summary.map(|summary| (session.items[summary].span, 0)));
+    for message in &live {
+        session.contents.push((message.content, sent.len()));
+        sent.extend(message.items.clone());
+    }
+    session.set_sent(sent);
     if has_snapshot {
         session.link_copies(messages.iter().filter_map(|message| Some((message.id?, message.items.clone()))));
     }
@@ -187,6 +192,7 @@ impl Replay {
             span,
             in_snapshot,
             halves,
+            content: content.span(),
             id,
             items,
             previous,

@@ -1,0 +1,147 @@
+//! The only schedulers on these tests' PATH are scripts in the throwaway home.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use crate::session;
+use crate::support::conversation::Format;
+use crate::support::home::{Home, Run, VAC};
+
+const CRONTAB: &str = r#"if [ "$1" = -l ]; then
+  /bin/cat "$HOME/table" 2>/dev/null || { echo "no crontab for you" >&2; exit 1; }
+else /bin/cat > "$HOME/table"; fi"#;
+const RECORDER: &str = r#"echo "$@" >> "$HOME/calls""#;
+const AWKWARD: &str = "it's a \"dir\" 100% $HOME \\ a=b";
+
+fn with_scheduler(name: &str, script: &str) -> Home {
+    let home = Home::new();
+    let path = home.write(format!("bin/{name}"), format!("#!/bin/sh\n{script}\n"));
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    let data = home.path().join(AWKWARD).join("data");
+    home.with_env("PATH", path.parent().unwrap()).with_env("VAC_HOME", data)
+}
+
+fn awkward_vac(home: &Home) -> PathBuf {
+    let copy = home.path().join(AWKWARD).join("vac");
+    fs::create_dir_all(copy.parent().unwrap()).unwrap();
+    // By another process: a file that this one had open for writing could be busy when it is run.
+    assert!(home.command("/bin/cp").arg(VAC).arg(&copy).status().unwrap().success());
+    copy
+}
+
+fn install(home: &Home, flags: &[&str]) {
+    Run::new(
+        "schedule".into(),
+        &home.command(awkward_vac(home)).args(["schedule", "--apply"]).args(flags).output().unwrap(),
+    )
+    .succeeds();
+}
+
+fn run_bare(home: &Home, words: &[&str]) -> Run {
+    Run::new(
+        words.join(" "),
+        &home.command(words[0]).env_clear().current_dir("/").args(&words[1..]).output().unwrap(),
+    )
+    .succeeds()
+}
+
+#[test]
+fn a_cron_line_archives_in_time_and_spares_the_other_lines() {
+    let home = with_scheduler("crontab", CRONTAB);
+    let (due, recent) = (session(&home, Format::Claude, 1, 22), session(&home, Format::Claude, 2, 20));
+    let theirs = "MAILTO=\"\"\n\n0 3 * * * backup # nightly\n";
+    let table = home.write("table", theirs);
+    home.vac(&["schedule"]).succeeds();
+    assert_eq!(fs::read_to_string(&table).unwrap(), theirs);
+    install(&home, &["--every", "weekly"]);
+    install(&home, &[]);
+
+    let installed = fs::read_to_string(&table).unwrap();
+    let line = installed.strip_prefix(theirs).unwrap();
+    assert!(line.lines().count() == 1 && !line.replace("\\%", "").contains('%'));
+    let command = line.splitn(6, ' ').nth(5).unwrap().replace("\\%", "%");
+    run_bare(&home, &["/bin/sh", "-c", &command]);
+    assert!(!due.path.exists() && recent.path.exists());
+    assert!(home.vac(&["schedule", "--status"]).stdout.contains("archived 1 session"));
+    let idle = run_bare(&home, &["/bin/sh", "-c", &command]);
+    assert_eq!(idle.stdout + &idle.stderr, "");
+
+    home.vac(&["schedule", "--remove", "--apply"]).succeeds();
+    assert_eq!(fs::read_to_string(&table).unwrap(), theirs);
+}
+
+#[test]
+fn a_crontab_that_cannot_be_read_is_not_replaced() {
+    let home = with_scheduler(
+        "crontab",
+        r#"[ "$1" = -l ] && { echo "permission denied" >&2; exit 1; }; echo > "$HOME/replaced""#,
+    );
+    home.vac(&["schedule", "--apply"]).exits(1);
+    assert!(!home.path().join("replaced").exists());
+}
+
+#[test]
+fn the_launchd_agent_parses_and_runs() {
+    let home = with_scheduler("launchctl", RECORDER);
+    let due = session(&home, Format::KiroDirectory, 1, 22);
+    install(&home, &["--scheduler", "launchd", "--every", "6h"]);
+    let agent: serde_json::Value =
+        plist::from_file(home.path().join("Library/LaunchAgents/vac.archive.plist")).unwrap();
+    assert_eq!(agent["StartCalendarInterval"].as_array().unwrap().len(), 4);
+    run_bare(
+        &home,
+        &agent["ProgramArguments"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|word| word.as_str().unwrap())
+            .collect::<Vec<_>>(),
+    );
+    assert!(!due.path.exists());
+}
+
+#[test]
+#[ignore = "needs systemd-analyze"]
+fn the_systemd_units_pass_its_own_check() {
+    for every in ["5h", "1d", "3d", "7d"] {
+        let home = with_scheduler("systemctl", RECORDER);
+        install(&home, &["--every", every]);
+        assert!(
+            fs::read_to_string(home.path().join("calls"))
+                .unwrap()
+                .contains("--user enable --now vac-archive.timer")
+        );
+        let units = ["service", "timer"]
+            .map(|kind| home.path().join(format!(".config/systemd/user/vac-archive.{kind}")));
+        let check = home.command("/usr/bin/systemd-analyze").arg("verify").args(&units).output().unwrap();
+        assert!(!Run::new("verify".into(), &check).succeeds().stderr.contains("vac-archive"));
+        home.vac(&["schedule", "--remove", "--apply"]).succeeds();
+        assert!(units.iter().all(|unit| !unit.exists()));
+    }
+}
+
+#[test]
+fn the_age_follows_the_agents_retention() {
+    let home = with_scheduler("crontab", CRONTAB);
+    assert!(home.vac(&["schedule", "--older-than", "60d"]).stderr.contains("deletes sessions after 30d"));
+    home.write(".claude/settings.json", r#"{"cleanupPeriodDays": 7}"#);
+    let preview = home.vac(&["schedule"]);
+    assert!(preview.stdout.contains("--older-than 3d") && preview.stderr.is_empty());
+}
+
+#[test]
+fn runs_do_not_overlap_and_doctor_reports_one_that_failed() {
+    let home = with_scheduler("crontab", CRONTAB);
+    let due = session(&home, Format::Claude, 1, 22);
+    install(&home, &[]);
+    let running = fs::File::create(home.write(format!("{AWKWARD}/data/locks/schedule"), "")).unwrap();
+    running.lock().unwrap();
+    home.vac(&["schedule", "--run", "--apply"]).succeeds();
+    assert!(due.path.exists());
+    running.unlock().unwrap();
+
+    home.write(format!("{AWKWARD}/data/archives"), "a file in the way");
+    home.vac(&["schedule", "--run", "--apply"]).exits(1);
+    assert!(due.path.exists() && home.vac(&["doctor"]).stdout.contains("schedule-failing"));
+}
