@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::context::{self, Context};
 use crate::fault::Fault;
-use crate::json::Value;
+use crate::json::{Value, unescape};
 use crate::media::Media;
 use crate::note;
 use crate::source::Span;
@@ -183,9 +183,11 @@ pub struct Refusal {
     pub line: Span,
 }
 
-/// Stands for an id. It is the same within a run, and is never stored.
+/// Stands for an id, however it is spelled. It is the same within a run, and is never stored.
 pub fn key(id: &[u8]) -> u64 {
-    foldhash::quality::FixedState::default().hash_one(id)
+    let hasher = foldhash::quality::FixedState::default();
+    let is_plain = id.iter().fold(true, |is_plain, &byte| is_plain & byte.is_ascii() & (byte != b'\\'));
+    if is_plain { hasher.hash_one(id) } else { hasher.hash_one(unescape(id).as_bytes()) }
 }
 
 impl Session {

@@ -42,6 +42,11 @@ pub fn plan(mut revision: Revision<'_>, side_branches: bool) -> Result<Plan<'_>>
 
 fn mend_faults(revision: &mut Revision, side_branches: bool) -> Result<()> {
     let is_live = revision.is_live();
+    // Where the client has guessed its way across a break, what it sent is no measure.
+    let is_guess = |fault: &Fault| {
+        matches!(fault.code, Code::DanglingParent | Code::ParentCycle) && fault.severity != Severity::Error
+    };
+    revision.may_cut_dialogue |= revision.session.faults.iter().any(is_guess);
     let mut mended: BTreeMap<Code, usize> = BTreeMap::new();
     // A fix that leaves its fault in place is not tried twice.
     let mut tried = HashSet::new();

@@ -1,71 +1,64 @@
 //! The parts of a display copy or a progress row that exist only to be drawn.
 
-use crate::Rewrite;
-use crate::json::{Type, Value};
+use crate::json::Value;
+use crate::{Rewrite, Span};
 
 /// Only known keys are emptied: on resume, the client reads others, such as a background task's
 /// `outputFile`, and puts them in the request.
-const DRAWN: [&str; 25] = [
-    "stdout",
-    "stderr",
-    "content",
-    "base64",
-    "cells",
-    "originalFile",
-    "originalFileContents",
-    "oldString",
-    "newString",
-    "structuredPatch",
-    "edits",
-    "original_file",
-    "updated_file",
-    "new_source",
-    "patch",
-    "filenames",
-    "result",
-    "results",
-    "output",
-    "fullOutput",
-    "oldTodos",
-    "normalizedMessages",
-    "text",
-    "thinking",
-    "data",
+#[rustfmt::skip]
+const DRAWN: &[&str] = &[
+    "stdout", "stderr", "content", "base64", "cells", "originalFile", "originalFileContents", "oldString",
+    "newString", "structuredPatch", "edits", "original_file", "updated_file", "new_source", "patch",
+    "filenames", "result", "results", "output", "fullOutput", "oldTodos", "newTodos", "normalizedMessages",
+    "text", "thinking", "data",
 ];
-/// In a progress row, which nothing reads back.
-const DRAWN_IN_PROGRESS: [&str; 2] = ["prompt", "command"];
+/// Where the work is over, so that nothing is left to pick up.
+const DRAWN_WHEN_DONE: &[&str] = &["prompt", "command"];
+/// What a progress row repeats from the rows around it, or needs only while it is on screen.
+const PROGRESS_ENVELOPE: &[&str] =
+    &["cwd", "gitBranch", "slug", "userType", "version", "entrypoint", "toolUseID", "parentToolUseID"];
 /// Emptying less than this would not pay for its place in the journal.
 const SMALL: u64 = 24;
 const MAX_DEPTH: usize = 6;
 
-fn visit_drawn(copy: Value, is_progress: bool, depth: usize, visit: &mut impl FnMut(Value)) {
+/// Every key keeps its type, which the terminal interface needs.
+fn empty(value: Value, visit: &mut impl FnMut(Span, &'static str)) {
+    if value.span().len() > SMALL && (value.is_string() || value.is_array()) {
+        visit(value.span(), if value.is_string() { "\"\"" } else { "[]" });
+    }
+}
+
+fn empty_drawn(copy: Value, is_done: bool, depth: usize, visit: &mut impl FnMut(Span, &'static str)) {
     for (key, value) in copy.members().filter(|(_, value)| value.span().len() > SMALL) {
         if value.is_object() && depth < MAX_DEPTH {
-            visit_drawn(value, is_progress, depth + 1, visit);
-        } else if (value.is_string() || value.is_array())
-            && DRAWN.iter().chain(DRAWN_IN_PROGRESS.iter().filter(|_| is_progress)).any(|drawn| key == *drawn)
-        {
-            visit(value);
+            empty_drawn(value, is_done, depth + 1, visit);
+        } else if DRAWN.iter().chain(DRAWN_WHEN_DONE.iter().filter(|_| is_done)).any(|drawn| key == *drawn) {
+            empty(value, visit);
         }
     }
 }
 
-fn for_each_drawn(copy: Value, is_progress: bool, mut visit: impl FnMut(Value)) {
-    match copy.kind() {
-        Type::String | Type::Array if copy.span().len() > SMALL => visit(copy),
-        _ => visit_drawn(copy, is_progress, 0, &mut visit),
+fn for_each_part(record: Value, mut visit: impl FnMut(Span, &'static str)) {
+    let [kind, parent, display_copy, data] = record.pick(["type", "parentUuid", "toolUseResult", "data"]);
+    if kind != "progress" {
+        empty(display_copy, &mut visit);
+        return empty_drawn(display_copy, display_copy.get("status") == "completed", 0, &mut visit);
+    }
+    empty_drawn(data, true, 0, &mut visit);
+    // The client takes a session's directory and branch from its first row.
+    for ((_, previous), (key, value)) in record.members().zip(record.members().skip(1)) {
+        if parent.is_string() && PROGRESS_ENVELOPE.iter().any(|repeated| key == *repeated) {
+            visit(Span::new(previous.span().end, value.span().end), "");
+        }
     }
 }
 
-pub fn bytes(copy: Value, is_progress: bool) -> u64 {
+pub fn bytes(record: Value) -> u64 {
     let mut bytes = 0;
-    for_each_drawn(copy, is_progress, |value| bytes += value.span().len() - 2);
+    for_each_part(record, |span, left| bytes += span.len() - left.len() as u64);
     bytes
 }
 
-/// Every key keeps its type, which the terminal interface needs.
-pub fn remove(copy: Value, is_progress: bool, out: &mut Rewrite) {
-    for_each_drawn(copy, is_progress, |value| {
-        out.replace(value.span(), if value.is_string() { "\"\"" } else { "[]" })
-    });
+pub fn remove(record: Value, out: &mut Rewrite) {
+    for_each_part(record, |span, left| out.replace(span, left));
 }

@@ -14,8 +14,7 @@ use crate::media::to_base64_string;
 use crate::{Context, Rewrite, Span, Target};
 
 pub fn record(record: Value, edits: &[Edit], out: &mut Rewrite) {
-    let [message, attachment, display_copy, progress] =
-        record.pick(["message", "attachment", "toolUseResult", "data"]);
+    let [message, attachment] = record.pick(["message", "attachment"]);
     let content = message.get("content").or(attachment.get("prompt"));
     for edit in edits {
         match &edit.change {
@@ -32,8 +31,7 @@ pub fn record(record: Value, edits: &[Edit], out: &mut Rewrite) {
         let goes = |block: Value| dropped.iter().any(|edit| edit.payload.span() == block.span());
         drop_from_reply(content, first.item.alone, goes, out);
     }
-    let is_progress = record.get("type") == "progress";
-    bulk::remove(if is_progress { progress } else { display_copy }, is_progress, out);
+    bulk::remove(record, out);
 }
 
 /// The image or document block that holds `payload`, at the top level or inside a result.

@@ -123,7 +123,9 @@ fn select(
     let (mut sent, mut readings) = (Vec::new(), Readings::default());
     for (position, &at) in order.iter().enumerate() {
         let (row, before) = (&rows[at], sent.len());
-        session.contents.extend(row.content.map(|content| (content, before)));
+        session
+            .contents
+            .extend(row.content.filter(|content| !content.is_empty()).map(|content| (content, before)));
         for id in row.items.clone() {
             let item = &mut session.items[id];
             item.alone = !speaking.contains(&row.message);

@@ -202,7 +202,7 @@ impl Transcript {
                 };
                 row.has_results = reader.user(message.get("content"), kind);
                 reader.check_surrogates(message);
-                self.add_display_copy(line, display);
+                self.add_display_copy(line, record, display);
             }
             b"assistant" => {
                 let [id, model, content, usage] = message.pick(["id", "model", "content", "usage"]);
@@ -239,7 +239,7 @@ impl Transcript {
             }
             b"progress" => {
                 row.kind = RowKind::Progress;
-                self.add_bulk(BulkKind::Progress, line.span, bulk::bytes(record.get("data"), true));
+                self.add_bulk(BulkKind::Progress, line.span, bulk::bytes(record));
             }
             _ => row.kind = RowKind::Unknown,
         }
@@ -254,14 +254,14 @@ impl Transcript {
         }
     }
 
-    fn add_display_copy(&mut self, line: Line, copy: Value) {
+    fn add_display_copy(&mut self, line: Line, record: Value, copy: Value) {
         // The terminal shows the person's answers from this copy.
         let holds_dialogue =
             self.session.items.last().is_some_and(|item| item.line == line.span && item.dialogue);
         if !copy.exists() || holds_dialogue {
             return;
         }
-        self.add_bulk(BulkKind::DisplayCopy, line.span, bulk::bytes(copy, false));
+        self.add_bulk(BulkKind::DisplayCopy, line.span, bulk::bytes(record));
         let [patch, path] = copy.pick(["structuredPatch", "filePath"]);
         if patch.exists() && !path.is_string() {
             let mut mend = Rewrite::default();
