@@ -52,7 +52,7 @@ impl Error {
 
     pub(crate) fn no_room(message: String) -> Self {
         Self::failed(message)
-            .hint("free space with `vac gc --backups-older-than 0s --apply`")
+            .hint("free space with `vac gc --backups-older-than 0s --apply`; an edit frees it at once with --no-backup")
             .hint("or move sessions to another disk with `vac archive --older-than 7d --out FILE --apply`")
             .hint("or set VAC_HOME to a folder on another disk, for the journal and archives")
     }

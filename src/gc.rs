@@ -12,7 +12,7 @@ use serde::Serialize;
 use vac_adapters::note::Reference;
 use vac_adapters::{OpenFile, Source, TEMPORARY};
 
-use crate::archive::Catalog;
+use crate::archive::{Catalog, contents};
 use crate::journal::recall::{Citations, expired_file};
 use crate::journal::{self, Journal, Operation, PENDING};
 use crate::store::{Handle, discover, real_path, roots};
@@ -235,10 +235,17 @@ fn citations(
         .into_iter()
         .filter_map(|(layout, root)| Some(vac.adapter(layout)?.discover(root.as_ref()).sessions))
         .flatten();
-    let logs: HashSet<_> = elsewhere
-        .map(|location| location.log)
-        .chain(sessions.iter().map(|handle| handle.location.log.clone()))
-        .collect();
+    // A subagent's transcript can cite too.
+    let files: Vec<_> = sessions
+        .par_iter()
+        .map(|handle| contents(handle).ok().map(|found| found.files))
+        .collect::<Option<_>>()?;
+    let logs = files
+        .into_iter()
+        .flatten()
+        .map(|(path, _)| path)
+        .filter(|path| path.extension() == Some("jsonl".as_ref()));
+    let logs: HashSet<_> = elsewhere.map(|location| location.log).chain(logs).collect();
     let cited_in = |log: PathBuf| {
         let (file, mut citations) = (OpenFile::open(&log).ok()?, Citations::default());
         file.stream(file.whole(), &mut |bytes| citations.feed(bytes)).ok()?;

@@ -5,8 +5,11 @@
 pub mod archive;
 mod error;
 pub mod gc;
+pub mod jev;
 pub mod journal;
+pub mod messages;
 pub mod plan;
+pub mod rank;
 pub mod report;
 pub mod schedule;
 pub mod settings;

@@ -51,6 +51,13 @@ settings! {
     "prune.free" free: f64 = "30", parse_percent, "Default of `prune --free`";
     "prune.max_field" max_field: usize = "120", parse_count, "Default of `prune --max-field`";
     "gc.backups_older_than" backups_older_than: Duration = "7d", parse_duration, "Default of `gc --backups-older-than`";
+    "jev.url" jev_url: String = "https://api.typesafe.ai", parse_text, "The server of `prune --by jev`";
+    "jev.model" jev_model: String = "jev-latest", parse_text, "Its model";
+    "jev.max_state_tokens" jev_state_tokens: u64 = "25k", parse_tokens, "The state of one request";
+    "jev.max_request_tokens" jev_request_tokens: u64 = "30k", parse_tokens, "One request";
+    "jev.max_questions" jev_questions: usize = "64", parse_count, "Questions in one request";
+    "jev.concurrency" jev_concurrency: usize = "4", parse_count, "Requests at a time";
+    "jev.timeout" jev_timeout: Duration = "10s", parse_duration, "For one attempt";
     "stores.extra" extra_stores: Vec<PathBuf> = "", parse_paths, "More agent homes to search, such as a second ~/.claude";
 }
 
@@ -61,6 +68,14 @@ pub struct Entry {
     /// `default`, the file's path or the variable's name.
     pub source: String,
     pub help: &'static str,
+}
+
+/// The variables of Jev's other clients. vac's own beat them.
+const ALIASES: [(&str, &str); 3] =
+    [("jev.url", "TYPESAFE_BASE"), ("jev.url", "TYPESAFE_BASE_URL"), ("jev.model", "TYPESAFE_DEFAULT_MODEL")];
+
+fn parse_text(text: &str) -> Result<String, String> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("expected some text".into())
 }
 
 fn parse_edge(text: &str) -> Result<u32, String> {
@@ -100,8 +115,12 @@ impl Settings {
         flatten(read(&settings.file)?.as_table(), "", &mut |key, value| {
             given.push((key, value, in_file.clone()))
         });
-        given.extend(KEYS.iter().filter_map(|(key, ..)| {
-            Some((key.to_string(), host.var(&variable(key))?.to_string_lossy().into(), variable(key)))
+        let variables = ALIASES
+            .iter()
+            .map(|(key, name)| (*key, name.to_string()))
+            .chain(KEYS.iter().map(|(key, ..)| (*key, variable(key))));
+        given.extend(variables.filter_map(|(key, name)| {
+            Some((key.to_owned(), host.var(&name)?.to_string_lossy().into(), name))
         }));
 
         for (key, value, source) in &given {

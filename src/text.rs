@@ -39,6 +39,14 @@ pub fn duration(duration: Duration) -> String {
     format!("{}{unit}", seconds / size)
 }
 
+/// With the unit as a word, which shows that `6m` is minutes.
+pub fn spelled(length: Duration) -> String {
+    let short = duration(length);
+    let (count, unit) = short.split_at(short.len() - 1);
+    let name = ["day", "hour", "minute", "second"].into_iter().find(|name| name.starts_with(unit));
+    vac_adapters::counted(count.parse().unwrap_or(0), name.unwrap_or_default())
+}
+
 /// Words as a shell command.
 pub fn command(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let quote = |word: &str| shlex::try_quote(word).map_or("''".into(), |quoted| quoted.into_owned());

@@ -117,7 +117,7 @@ fn a_stub_recalls_what_it_replaced_and_is_never_stubbed_again() {
         conversation.call("make", &output);
         conversation.reply("It ran.");
         let session = conversation.save(home.path());
-        edit(home, &session, &["prune", "--free", "100"]);
+        edit(home, &session, &["prune", "--oldest", "100"]);
         let (pruned, last_line) = (session.text(), output.lines().nth_back(1).unwrap());
         assert!(!pruned.contains(last_line), "a copy is left");
 
@@ -126,7 +126,7 @@ fn a_stub_recalls_what_it_replaced_and_is_never_stubbed_again() {
         assert!(home.vac(&["recall", reference]).succeeds().stdout.len() < 8100);
         assert_eq!(home.vac(&["recall", reference, "--lines", "5-7"]).stdout.lines().count(), 3);
         assert_eq!(home.vac(&["recall", reference, "--grep", "no such line"]).succeeds().stdout, "");
-        edit(home, &session, &["prune", "--free", "100", "--max-field", "0"]);
+        edit(home, &session, &["prune", "--oldest", "100", "--max-field", "0"]);
         assert_eq!(session.text(), pruned);
     });
 }
@@ -244,6 +244,66 @@ fn undo_walks_back_and_keeps_what_came_later() {
         assert!(tail.contains("ran, and nothing in it failed") && !tail.contains("signature"), "{tail}");
         check_rules(format, &[original, later].concat(), &undone);
         assert!(home.vac(&["undo", &session.id, "--apply"]).succeeds().stdout.contains("Nothing to do"));
+    });
+}
+
+#[test]
+fn compact_keeps_the_dialogue_and_leaves_traces_that_recall() {
+    for flags in [&[][..], &["--no-tools"], &["--keep-tools", "2"], &["--keep-last", "6"]] {
+        for_each_format(|format, home, mut conversation| {
+            conversation.work(3, 3000);
+            conversation.compact("Three steps ran.", 2);
+            conversation.prompt("Now three at once.");
+            (0..3).for_each(|step| {
+                conversation
+                    .call(&format!("make part-{step}"), &filler::output(&format!("part {step}"), 3000))
+            });
+            conversation.reply("All three ran.");
+            conversation.work(2, 3000);
+            let session = conversation.save(home.path());
+            let before = session.read();
+            let words = [&["compact", "--in-place"], flags].concat();
+            edit(home, &session, &words);
+            check_rules(format, &before, &session.read());
+            assert_eq!(home.findings(&session.id), []);
+            let report = home.vac(&["analyze", &session.id, "--json"]).json();
+            let kept = if flags.len() == 2 { 2 } else { 0 };
+            assert_eq!(report["by_tool"][0]["calls"].as_u64().unwrap_or(0), kept, "{flags:?}");
+            let text = session.text();
+            assert!(
+                conversation.facts().dialogue().iter().all(|said| text.contains(said))
+                    && text.contains("Three steps ran.")
+            );
+
+            match text.split_once("(make part-1) ok") {
+                Some((_, trace)) => {
+                    let recalled = home.vac(&["recall", references(trace)[0]]).succeeds().stdout;
+                    assert!(
+                        recalled.contains("command: make part-1")
+                            && recalled.contains(&filler::output("part 1", 3000))
+                    );
+                }
+                None => assert_eq!(flags, ["--no-tools"]),
+            }
+            edit(home, &session, &words);
+            assert_eq!(session.text(), text);
+            edit(home, &session, &["undo"]);
+            assert_eq!(session.read(), before);
+        });
+    }
+}
+
+#[test]
+fn unique_tools_passes_over_repeats() {
+    for_each_format(|_, home, mut conversation| {
+        conversation.prompt("Go.");
+        ["lint", "test", "test"]
+            .iter()
+            .for_each(|target| conversation.call(&format!("make {target}"), "done"));
+        conversation.reply("Done.");
+        let session = conversation.save(home.path());
+        edit(home, &session, &["compact", "--in-place", "--keep-tools", "2", "--unique-tools"]);
+        assert!(session.text().contains("(make test) ok") && !session.text().contains("(make lint) ok"));
     });
 }
 
@@ -398,6 +458,10 @@ fn real_sessions_are_healthy_and_every_edit_of_them_can_be_undone() {
             .iter()
             .zip(&before)
             .for_each(|((format, session), before)| check_rules(*format, before, &session.read()));
+    }
+    for ((format, session), before) in sessions.iter().zip(&before) {
+        edit(&home, session, &["compact", "--in-place"]);
+        check_rules(*format, before, &session.read());
     }
     home.vac(&["doctor"]).succeeds();
     for ((_, session), before) in sessions.iter().zip(before) {

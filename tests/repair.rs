@@ -182,6 +182,23 @@ fn kiro_locks_and_metadata_are_mended() {
 }
 
 #[test]
+fn an_image_in_the_json_of_an_mcp_result_is_cleaned_in_both_copies() {
+    let (home, session, _) = healthy(Format::KiroFlat);
+    let picture = Picture::png(30, 30, 1);
+    let response = json!({ "content": [{ "type": "text", "text": "Taken." }, { "type": "image", "data": picture.base64(), "mimeType": "image/png" }] });
+    damage_lines(&session, |lines| {
+        change_line(&mut lines[2], |entry| {
+            entry["data"]["content"][0]["data"]["content"] = json!([{ "kind": "json", "data": response }]);
+            let twin = entry["data"]["results"].as_object_mut().unwrap().values_mut().next().unwrap();
+            twin["result"] = json!({ "Success": { "items": [{ "Json": response }] } });
+        });
+    });
+    home.vac(&["clean", &session.id, "--keep", "0", "--apply"]).succeeds();
+    assert!(!session.text().contains(&picture.base64()) && session.text().contains("Taken."));
+    kiro_rules::check_flat(&session.read());
+}
+
+#[test]
 fn a_healthy_session_is_left_alone() {
     for format in Format::ALL {
         let (home, session, _) = healthy(format);

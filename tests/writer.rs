@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use support::conversation::{Format, Saved};
 use support::home::{Home, VAC};
 use vac::adapters::Host;
-use vac::plan::prune::{self, Goal, Mode, Order, Policy};
+use vac::plan::prune::{self, Goal, Method, Mode, Policy};
 use vac::plan::{Destination, Revision};
 use vac::write::{self, Options, Step};
 use vac::{Category, Vac, store};
@@ -38,7 +38,7 @@ fn prune(
     })?;
     let revision = Revision::open(&vac, store::resolve(&vac, Some(id), &Default::default())?, destination)?;
     let policy =
-        Policy { goal: Goal::FreePercent(30.0), order: Order::Age, mode: Mode::Outputs, max_field: 120 };
+        Policy { goal: Goal::FreePercent(30.0), method: Method::Age, mode: Mode::Outputs, max_field: 120 };
     write::apply(&vac, &prune::plan(revision, policy)?, Options { backup: true, on_step })
 }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
+use crate::calls::Removal;
 use crate::context::Context;
 use crate::host::Host;
 use crate::intent::Edit;
@@ -62,6 +63,10 @@ pub trait Adapter: Send + Sync {
 
     /// Makes `edits` in one record and in the copies that it holds. With no edits, drops its bulk.
     fn edit_record(&self, record: Value, edits: &[Edit], out: &mut Rewrite);
+
+    /// Takes calls or their results out of one record. A message that this leaves empty may be
+    /// left for the mend of a [`crate::Code::BlankText`] fault.
+    fn remove_calls(&self, record: Value, removal: &Removal, out: &mut Rewrite);
 
     /// Tells the client that the context now has this size. `out` holds the edits made with it.
     fn resize(&self, target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()>;

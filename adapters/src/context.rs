@@ -3,6 +3,8 @@
 use crate::media::Media;
 use crate::model::{Item, Session};
 
+/// Of JSON-escaped text, before calibration.
+pub const BYTES_PER_TOKEN: f64 = 3.2;
 /// The system prompt and tools of a session that does not show its own.
 const USUAL_STARTING_TOKENS: u64 = 20_000;
 const MAX_STARTING_TOKENS: u64 = 150_000;
@@ -21,11 +23,13 @@ pub struct Context {
     pub window: u64,
     /// False when `tokens` is exactly what the client recorded.
     pub estimated: bool,
+    /// Whether it rests on anything that the client recorded.
+    pub anchored: bool,
 }
 
 impl Default for Context {
     fn default() -> Self {
-        Self { tokens: 0, starting: 0, scale: 1.0, window: 200_000, estimated: true }
+        Self { tokens: 0, starting: 0, scale: 1.0, window: 200_000, estimated: true, anchored: false }
     }
 }
 
@@ -43,6 +47,11 @@ impl Context {
 
     pub fn tokens_of_text(&self, bytes: u64) -> u64 {
         self.scaled(text_weight(bytes))
+    }
+
+    /// How much text takes this many tokens.
+    pub fn bytes_of_tokens(&self, tokens: u64) -> u64 {
+        (tokens as f64 * BYTES_PER_TOKEN / self.scale) as u64
     }
 
     fn scaled(&self, weight: u32) -> u64 {
@@ -70,7 +79,7 @@ impl Context {
             return Self { tokens: context.measure(session), ..context };
         };
         let later: u64 = session.sent_items().skip(last.items).map(|(_, item)| context.tokens_of(item)).sum();
-        Self { tokens: last.tokens + later, estimated: later > 0, ..context }
+        Self { tokens: last.tokens + later, estimated: later > 0, anchored: true, ..context }
     }
 
     /// Sets scale and starting size so that the items add up to `reading`. False if they cannot:
@@ -107,7 +116,7 @@ fn weights(session: &Session, items: usize) -> (u64, u64) {
 }
 
 pub(crate) fn text_weight(json_bytes: u64) -> u32 {
-    (json_bytes * 10 / 32) as u32
+    (json_bytes as f64 / BYTES_PER_TOKEN) as u32
 }
 
 /// A call and its result cost about 80 tokens of framing.
@@ -123,6 +132,7 @@ pub(crate) fn thinking_weight(text_bytes: usize, signature_bytes: usize) -> u32 
 pub(crate) fn media_weight(media: &Media) -> u32 {
     const TOKENS_PER_PAGE: u32 = 2_500;
     match media.pixels {
+        _ if media.as_text => text_weight(media.base64_len),
         Some((width, height)) => image_weight(width, height, 1568, 1568),
         None if media.pages > 0 => media.pages.saturating_mul(TOKENS_PER_PAGE),
         None => 1_500,

@@ -6,23 +6,30 @@ use std::io;
 use foldhash::{HashMap, HashSet};
 
 use crate::adapter::Adapter;
-use crate::json::{Value, unescape};
+use crate::json::{Value, quote, unescape};
 use crate::lines::with_record;
 use crate::media::Format;
 use crate::model::{BulkKind, Item, ItemId, Kind, Session};
-use crate::note;
-use crate::rewrite::{Form, Recallable, Rewrite, Stub};
+use crate::note::{self, Stub};
+use crate::rewrite::{Form, Recallable, Rewrite};
 use crate::source::{Source, Span};
 
 #[derive(Clone, Debug)]
 pub enum Intent {
-    /// Keep this many characters of a text, and say how to recall the rest.
-    Shorten(ItemId, usize),
+    /// Keep part of a text, and say how to recall the rest.
+    Shorten(ItemId, Keep),
     RemoveMedia(ItemId),
     ReplaceImage(ItemId, Picture),
     DropThinking(ItemId),
     /// Remove display copies, request journals and progress payloads.
     DropBulk,
+}
+
+#[derive(Clone, Debug)]
+pub enum Keep {
+    /// This many characters.
+    Opening(usize),
+    Excerpt(String),
 }
 
 #[derive(Clone, Debug)]
@@ -85,8 +92,13 @@ pub fn rewrite(
     }
 
     let mut out = Rewrite::default();
-    let echoes = session.echoes.iter().filter(|echo| changed.contains(&echo.of));
-    let mut blanked: BTreeMap<Span, &[u8]> = echoes.map(|echo| (echo.span, echo.blank)).collect();
+    let mut blanked: BTreeMap<Span, &[u8]> = BTreeMap::new();
+    for echo in session.echoes.iter().filter(|echo| changed.contains(&echo.of)) {
+        match echo.blank {
+            Some(blank) => _ = blanked.insert(echo.span, blank),
+            None => _ = by_line.entry(echo.span).or_default(),
+        }
+    }
     for bulk in session.bulk.iter().filter(|_| drop_bulk) {
         match bulk.kind {
             BulkKind::RequestJournal => _ = blanked.insert(bulk.line, b""),
@@ -122,9 +134,7 @@ fn change<'a>(
 ) -> io::Result<Option<Change<'a>>> {
     Ok(match intent {
         Intent::Shorten(..) if item.fixed => None,
-        Intent::Shorten(_, keep) => {
-            Stub::of(payload, *keep).map(|Stub { json, recall }| Change::Stub { json, recall })
-        }
+        Intent::Shorten(_, keep) => shortened(payload, keep),
         Intent::RemoveMedia(_) => {
             let Some(media) = &item.media else { return Ok(None) };
             let recall = Recallable::of(payload, if media.linked { Form::Text } else { Form::Media });
@@ -139,6 +149,19 @@ fn change<'a>(
         Intent::DropThinking(_) => Some(Change::Drop),
         Intent::DropBulk => None,
     })
+}
+
+/// `None` where the stub would be no shorter.
+fn shortened(payload: Value, keep: &Keep) -> Option<Change<'static>> {
+    let text = payload.text().unwrap_or_else(|| String::from_utf8_lossy(payload.raw()));
+    let mut stub = Stub::parse(&text);
+    let recall = stub.reference.is_none().then(|| Recallable::of(payload, Form::Text));
+    stub.reference = stub.reference.or(recall.map(|recall| recall.reference));
+    let json = quote(&stub.keeping(match keep {
+        Keep::Opening(chars) => note::opening(stub.body, *chars),
+        Keep::Excerpt(excerpt) => excerpt,
+    }));
+    (json.len() < payload.raw().len()).then_some(Change::Stub { json, recall })
 }
 
 /// The file that a piece of media came from.

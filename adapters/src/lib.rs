@@ -4,6 +4,7 @@
 //! in [`all`].
 
 mod adapter;
+pub mod calls;
 mod claude;
 mod context;
 mod fault;
@@ -21,11 +22,12 @@ mod salvage;
 mod source;
 
 pub use adapter::{Adapter, Beside, Discovery, Fork, Openness, Target, modified};
-pub use context::Context;
+pub use calls::{Call, Purpose};
+pub use context::{BYTES_PER_TOKEN, Context};
 pub use fault::{Code, Fault, Severity, counted};
 pub use host::Host;
-pub use intent::{Intent, Picture};
-pub use model::{Bulk, BulkKind, Call, Echo, Item, ItemId, Kind, Location, Reach, Refusal, Session};
+pub use intent::{Intent, Keep, Picture};
+pub use model::{Bulk, BulkKind, Echo, Item, ItemId, Kind, Location, Reach, Refusal, Session};
 pub use processes::Processes;
 pub use rewrite::{FileChange, Form, Recallable, Rewrite, Splice};
 pub use source::{OpenFile, Source, Span};

@@ -64,6 +64,8 @@ pub struct Media {
     pub damaged: bool,
     /// The log holds only a link to it.
     pub linked: bool,
+    /// The model gets its base64 as text, so no limit on images applies.
+    pub as_text: bool,
     /// The file that it came from, where the record itself says so.
     pub source: Option<String>,
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use foldhash::{HashMap, HashMapExt};
 use jiff::Timestamp;
 
+use crate::calls::{Block, Call, is_path_key, is_subject_key};
 use crate::context::{self, Context};
 use crate::fault::Fault;
 use crate::json::{Value, unescape};
@@ -97,7 +98,7 @@ pub struct Item {
     pub key: u64,
     /// Said by the person or to them, be it through a tool.
     pub dialogue: bool,
-    /// Already a stub, or needed whole by the client.
+    /// A stub with nothing left to take, or needed whole by the client.
     pub fixed: bool,
     /// Thinking whose message holds nothing else.
     pub alone: bool,
@@ -120,7 +121,7 @@ impl Item {
             call: None,
             key: 0,
             dialogue: matches!(kind, Kind::Prompt | Kind::Reply),
-            fixed: note::is_stub(payload.inner()),
+            fixed: note::is_bare_stub(payload.inner()),
             alone: false,
             copy_of: None,
             media: None,
@@ -148,20 +149,12 @@ impl Item {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct Call {
-    pub key: u64,
-    pub name: String,
-    /// The string that says what the call works on: a path, a command, a pattern.
-    pub target: Option<Span>,
-    pub target_is_path: bool,
-}
-
 /// A copy of a payload on another line. It is never sent, and goes when the payload changes.
 pub struct Echo {
     pub of: (Kind, u64),
     pub span: Span,
-    pub blank: &'static [u8],
+    /// What takes its place. `None` if `span` is a record whose bulk holds the copy.
+    pub blank: Option<&'static [u8]>,
 }
 
 /// Bytes of a record that the model never sees and that the client can do without.
@@ -219,9 +212,9 @@ impl Session {
     }
 
     /// Records a call and its long inputs.
-    pub(crate) fn push_call(&mut self, line: Span, id: Value, name: Value, input: Value, dialogue: bool) {
+    pub(crate) fn push_call(&mut self, request: Block, [id, name, input]: [Value; 3], dialogue: bool) {
         const LONG_INPUT: u64 = 200;
-        let key = key(id.inner());
+        let (line, key) = (request.line, key(id.inner()));
         let call = Some(self.calls.len());
         let frame = self.items.len();
         self.items.push(Item { call, key, fixed: true, ..Item::new(Kind::Call, line, input) });
@@ -230,11 +223,11 @@ impl Session {
         let (mut path, mut subject) = (None, None);
         for (name, value) in input.strings() {
             let name = name.inner();
-            if [&b"path"[..], b"Path"].iter().any(|suffix| name.ends_with(suffix)) {
+            if is_path_key(name) {
                 path = path.or(Some(value.span()));
                 continue;
             }
-            if matches!(name, b"command" | b"pattern" | b"url" | b"query" | b"description") {
+            if is_subject_key(name) {
                 subject = subject.or(Some(value.span()));
             }
             if value.span().len() > LONG_INPUT {
@@ -244,12 +237,28 @@ impl Session {
         }
         self.items[frame].weight = context::call_weight(short_bytes);
         let name = name.text().unwrap_or_default().into_owned();
-        self.calls.push(Call { key, name, target: path.or(subject), target_is_path: path.is_some() });
+        self.calls.push(Call {
+            key,
+            name,
+            target: path.or(subject),
+            target_is_path: path.is_some(),
+            request,
+            answer: None,
+            failed: false,
+            loads_tools: false,
+            trace_beside: request,
+            silent_reply: None,
+        });
     }
 
-    /// The call that a result answers, in a format that writes it soon after.
-    pub(crate) fn recent_call(&self, key: u64) -> Option<usize> {
-        (0..self.calls.len()).rev().take(1000).find(|&call| self.calls[call].key == key)
+    /// Records a result, in a format that writes it soon after its call, and gives that call.
+    pub(crate) fn answer(&mut self, key: u64, answer: Block, failed: bool) -> Option<usize> {
+        let at = (0..self.calls.len()).rev().take(1000).find(|&call| self.calls[call].key == key)?;
+        let call = &mut self.calls[at];
+        if call.answer.is_none() {
+            (call.answer, call.failed) = (Some(answer), failed);
+        }
+        Some(at)
     }
 
     /// Marks `sent` as the next request and numbers its turns.

@@ -8,14 +8,17 @@ use serde::{Deserialize, Serialize};
 
 const OPENING: &str = "[vac ";
 const STUB_OPENING: &str = "[vac cut ";
+const ELLIPSIS: &str = "… ";
 const RECALL: &str = "vac recall ";
 const REFERENCE_DIGITS: usize = 12;
 
 pub(crate) const NO_RESULT: &str = "found no result for this call; it may or may not have taken effect";
 pub(crate) const NO_CALL: &str = "kept this result of a tool call that the log has lost";
 
-/// The most that a stub adds to the opening that it keeps.
-pub const STUB_BYTES: u64 = 56;
+/// About what a stub adds to the text that it keeps.
+pub const STUB_BYTES: u64 = 60;
+/// The longest that the trace of a removed call is.
+pub const TRACE_CHARS: usize = 88;
 /// The usual length of a note that stands for an image.
 pub const MEDIA_NOTE_BYTES: u64 = 120;
 /// The longest that a reference is, with the words that mark it.
@@ -72,11 +75,59 @@ impl From<Reference> for String {
     }
 }
 
-/// The first `keep` characters of `text`, and how to get the rest.
-pub fn stub(text: &str, keep: usize, reference: Reference) -> String {
-    let (opening, rest) = text.split_at(text.char_indices().nth(keep).map_or(text.len(), |(at, _)| at));
-    let gap = if opening.is_empty() { "" } else { "… " };
-    format!("{opening}{gap}{STUB_OPENING}{} chars: {RECALL}{reference}]", rest.chars().count())
+/// A text that has been shortened, or is about to be.
+pub struct Stub<'a> {
+    /// What is still there.
+    pub body: &'a str,
+    /// The length of the original, and where it can be recalled.
+    chars: usize,
+    pub reference: Option<Reference>,
+}
+
+impl<'a> Stub<'a> {
+    /// A stub's counts have to add up, which tells it from an output that happens to quote one.
+    pub fn parse(text: &'a str) -> Self {
+        let parsed = || {
+            let (body, note) = text.strip_suffix(']')?.rsplit_once(STUB_OPENING)?;
+            let (counts, citation) = note.split_once(" chars")?;
+            let (cut, chars) = counts.split_once(" of ")?;
+            let (body, chars) = (body.strip_suffix(ELLIPSIS).unwrap_or(body), chars.parse::<usize>().ok()?);
+            let reference = Reference::cited_in(citation.as_bytes()).next();
+            (chars.checked_sub(cut.parse().ok()?) == Some(body.chars().count())).then_some(Self {
+                body,
+                chars,
+                reference,
+            })
+        };
+        parsed().unwrap_or_else(|| Self { body: text, chars: text.chars().count(), reference: None })
+    }
+
+    /// With `kept` as the body. A stub that is cut again goes on citing the whole original.
+    pub fn keeping(&self, kept: &str) -> String {
+        let (gap, cut) =
+            (if kept.is_empty() { "" } else { ELLIPSIS }, self.chars.saturating_sub(kept.chars().count()));
+        let citation = self.reference.map(|reference| format!(": {RECALL}{reference}")).unwrap_or_default();
+        format!("{kept}{gap}{STUB_OPENING}{cut} of {} chars{citation}]", self.chars)
+    }
+}
+
+/// The first `chars` characters.
+pub fn opening(text: &str, chars: usize) -> &str {
+    &text[..text.char_indices().nth(chars).map_or(text.len(), |(at, _)| at)]
+}
+
+/// One short line for a removed call. Of a path, the end says the most.
+pub fn trace(tool: &str, target: &str, is_path: bool, failed: bool, reference: Reference) -> String {
+    let (tool, outcome) =
+        (opening(tool.rsplit("__").next().unwrap_or(tool), 24), if failed { "failed" } else { "ok" });
+    let line = |target: &str| format!("{STUB_OPENING}{tool}({target}) {outcome}: {RECALL}{reference}]");
+    let room = TRACE_CHARS - line("").chars().count();
+    let words = opening(target, 2000).split_whitespace().collect::<Vec<_>>().join(" ");
+    match words.chars().count().checked_sub(room + 1) {
+        None => line(&words),
+        Some(excess) if is_path => line(&format!("…{}", &words[opening(&words, excess + 2).len()..])),
+        Some(_) => line(&format!("{}…", opening(&words, room - 1))),
+    }
 }
 
 pub fn removed_media(what: &str, source: Option<&str>, reference: Reference) -> String {
@@ -93,7 +144,9 @@ pub(crate) fn is_note(text: &[u8]) -> bool {
     text.starts_with(OPENING.as_bytes()) && text.ends_with(b"]")
 }
 
-pub(crate) fn is_stub(text: &[u8]) -> bool {
-    let tail = &text[text.len().saturating_sub(STUB_BYTES as usize)..];
-    tail.ends_with(b"]") && memmem::find(tail, STUB_OPENING.as_bytes()).is_some()
+/// A stub that keeps no more than an opening. It is never shortened again.
+pub(crate) fn is_bare_stub(json_text: &[u8]) -> bool {
+    json_text.ends_with(b"]")
+        && json_text.len() <= 500
+        && memmem::find(json_text, STUB_OPENING.as_bytes()).is_some()
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::json::{Value, quote};
-use crate::note::{self, Reference};
+use crate::note::Reference;
 use crate::source::Span;
 
 #[derive(Clone, Debug, Default)]
@@ -35,6 +35,8 @@ pub struct Recallable {
 pub enum Form {
     Text,
     Media,
+    /// One half of a removed call. The reference is of both, in file order.
+    Call,
 }
 
 /// A small file beside the log, such as its metadata, that changes with it.
@@ -108,27 +110,29 @@ impl Rewrite {
         }
     }
 
-    /// Removes a member that is not the object's first.
-    pub(crate) fn unset(&mut self, object: Value, key: &str) {
-        let values = || object.members().map(|(_, value)| value.span());
-        let value = object.get(key).span();
-        if let Some((previous, _)) = values().zip(values().skip(1)).find(|(_, this)| *this == value) {
-            self.replace(Span::new(previous.end, value.end), "");
+    /// Removes the commas that would be left over if the chosen elements went.
+    pub(crate) fn remove_separators(&mut self, array: Value, goes: impl Fn(Value) -> bool) {
+        self.remove_commas(array.elements().map(|element| (element.span(), goes(element))));
+    }
+
+    fn remove_commas(&mut self, entries: impl Iterator<Item = (Span, bool)>) {
+        let (mut previous, mut any_stays) = (None::<Span>, false);
+        for (span, goes) in entries {
+            if let Some(previous) = previous.filter(|_| goes || !any_stays) {
+                self.replace(Span::new(previous.end, span.start), "");
+            }
+            any_stays |= !goes;
+            previous = Some(span);
         }
     }
 
-    /// Removes the commas that would be left over if the chosen elements went.
-    pub(crate) fn remove_separators(&mut self, array: Value, goes: impl Fn(Value) -> bool) {
-        let (mut previous, mut any_stays) = (None::<Span>, false);
-        for element in array.elements() {
-            if let Some(previous) = previous
-                && (goes(element) || !any_stays)
-            {
-                self.replace(Span::new(previous.end, element.span().start), "");
-            }
-            any_stays |= !goes(element);
-            previous = Some(element.span());
-        }
+    /// Removes the members whose key is chosen.
+    pub(crate) fn remove_members(&mut self, object: Value, goes: impl Fn(Value) -> bool) {
+        let members = || {
+            object.members().map(|(key, value)| (Span::new(key.span().start, value.span().end), goes(key)))
+        };
+        self.remove_commas(members());
+        members().filter(|(_, goes)| *goes).for_each(|(span, _)| self.replace(span, ""));
     }
 
     pub(crate) fn remove_elements(&mut self, array: Value, goes: impl Fn(Value) -> bool) {
@@ -150,21 +154,5 @@ impl Rewrite {
         }
         bytes.extend(&raw[position..]);
         bytes
-    }
-}
-
-/// The JSON string that stands for a shortened payload.
-pub(crate) struct Stub {
-    pub json: String,
-    pub recall: Option<Recallable>,
-}
-
-impl Stub {
-    /// `None` where the stub would be no shorter.
-    pub(crate) fn of(payload: Value, keep: usize) -> Option<Self> {
-        let recall = Recallable::of(payload, Form::Text);
-        let text = payload.text().unwrap_or_else(|| String::from_utf8_lossy(payload.raw()));
-        let json = quote(&note::stub(&text, keep, recall.reference));
-        (json.len() < payload.raw().len()).then_some(Self { json, recall: Some(recall) })
     }
 }

@@ -1,11 +1,12 @@
 //! Which sessions are archived, and where.
 
+use std::collections::HashSet;
 use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{Entry, Manifest};
 use crate::journal::{self, sorted_entries};
@@ -13,13 +14,22 @@ use crate::store::{Handle, pick};
 use crate::write::files;
 use crate::{Error, OrFail, Result, Vac, text};
 
-/// A copy of the manifest of an archive that lies outside vac's folder, perhaps on a disk that is
-/// not always there.
-const ELSEWHERE: &str = "elsewhere";
+/// What vac keeps of each archive that it writes, which may lie on a disk that is not always there.
+#[derive(Serialize, Deserialize)]
+struct Index<M> {
+    /// Just a name, for one in vac's own folder.
+    archive: PathBuf,
+    size: u64,
+    manifest: M,
+}
+
+const INDEX: &str = "index";
 
 #[derive(Clone)]
 pub struct Archived {
     pub archive: PathBuf,
+    /// The archive is there, at the size that it was written with.
+    pub reachable: bool,
     pub created: Timestamp,
     pub entry: Entry,
 }
@@ -29,32 +39,40 @@ impl Archived {
     pub fn all_in(vac: &Vac, archive: &Path) -> Result<Vec<Self>> {
         let manifest = Manifest::of(archive)
             .and_then(|manifest| manifest.map_or_else(|| super::flat::manifest(vac, archive), Ok));
-        Ok(Self::from(archive, manifest.or_fail("read the archive", archive)?))
+        Ok(Self::from(archive, true, manifest.or_fail("read the archive", archive)?))
     }
 
-    fn from(archive: &Path, manifest: Manifest) -> Vec<Self> {
-        manifest
-            .sessions
-            .into_iter()
-            .map(|entry| Self { archive: archive.into(), created: manifest.created, entry })
-            .collect()
+    fn from(archive: &Path, reachable: bool, manifest: Manifest) -> Vec<Self> {
+        let one = |entry| Self { archive: archive.into(), reachable, created: manifest.created, entry };
+        manifest.sessions.into_iter().map(one).collect()
     }
 
-    /// The newest version of each session, in an archive that can be reached if there is one.
+    /// The newest version of each session. An older archive stands in only if it has the same files.
     pub fn latest(mut all: Vec<Self>) -> Vec<Self> {
         all.sort_by_cached_key(|one| {
-            (
-                one.entry.root.clone(),
-                one.entry.log.clone(),
-                std::cmp::Reverse((one.archive.exists(), one.created)),
-            )
+            (one.entry.root.clone(), one.entry.log.clone(), std::cmp::Reverse(one.created))
         });
-        all.dedup_by(|a, b| (&a.entry.root, &a.entry.log) == (&b.entry.root, &b.entry.log));
+        all.dedup_by(|older, newest| {
+            let is_same_session =
+                (&older.entry.root, &older.entry.log) == (&newest.entry.root, &newest.entry.log);
+            if is_same_session
+                && !newest.reachable
+                && older.reachable
+                && older.entry.has_same_files(&newest.entry)
+            {
+                std::mem::swap(older, newest);
+            }
+            is_same_session
+        });
         all
     }
 
+    /// One id can have been in several projects. This gives the first.
     pub fn named<'a>(all: &'a [Self], name: &str) -> Result<Option<&'a Self>> {
-        pick(all.iter().collect(), name, |one| (&one.entry.id, one.archive.display().to_string()))
+        let mut ids = HashSet::new();
+        pick(all.iter().filter(|one| ids.insert(&one.entry.id)).collect(), name, |one| {
+            (&one.entry.id, one.archive.display().to_string())
+        })
     }
 }
 
@@ -71,21 +89,41 @@ impl<'a> Catalog<'a> {
 
     fn load(&self) -> &(Vec<Archived>, Vec<Error>) {
         self.loaded.get_or_init(|| {
-            let read = |path: &PathBuf| -> io::Result<Vec<Archived>> {
-                if path.extension() == Some(ELSEWHERE.as_ref()) {
-                    let (archive, manifest): (PathBuf, Manifest) = serde_json::from_slice(&fs::read(path)?)?;
-                    return Ok(Archived::from(&archive, manifest));
+            let folder = super::folder(self.vac);
+            let (mut sessions, mut errors, mut indexed) = (Vec::new(), Vec::new(), HashSet::new());
+            let paths = sorted_entries(&folder).map_err(|error| errors.push(error)).unwrap_or_default();
+            let of_kind =
+                |kind: &'static str| paths.iter().filter(move |path| path.extension() == Some(kind.as_ref()));
+            for path in of_kind(INDEX) {
+                match fs::read(path)
+                    .and_then(|json| Ok(serde_json::from_slice::<Index<Manifest>>(&json)?))
+                    .or_fail("read", path)
+                {
+                    Ok(index) => {
+                        let archive = folder.join(&index.archive);
+                        let size = archive.metadata().ok().map(|metadata| metadata.len());
+                        // An archive that is missing from vac's own folder was deleted on purpose.
+                        if size.is_some() || index.archive.is_absolute() {
+                            sessions.extend(Archived::from(
+                                &archive,
+                                size == Some(index.size),
+                                index.manifest,
+                            ));
+                        }
+                        indexed.insert(archive);
+                    }
+                    Err(error) => errors.push(error),
                 }
-                let manifest =
-                    if path.extension() == Some("gz".as_ref()) { Manifest::of(path)? } else { None };
-                Ok(manifest.map(|manifest| Archived::from(path, manifest)).unwrap_or_default())
-            };
-            let results = match sorted_entries(&super::folder(self.vac)) {
-                Ok(paths) => paths.iter().map(|path| read(path).or_fail("read", path)).collect(),
-                Err(error) => vec![Err(error)],
-            };
-            let errors = results.iter().filter_map(|result| result.as_ref().err().cloned()).collect();
-            (results.into_iter().flatten().flatten().collect(), errors)
+            }
+            for path in of_kind("gz").filter(|path| !indexed.contains(*path)) {
+                match Manifest::of(path).or_fail("read", path) {
+                    Ok(manifest) => sessions.extend(
+                        manifest.into_iter().flat_map(|manifest| Archived::from(path, true, manifest)),
+                    ),
+                    Err(error) => errors.push(error),
+                }
+            }
+            (sessions, errors)
         })
     }
 
@@ -99,30 +137,28 @@ impl<'a> Catalog<'a> {
     }
 
     /// The versions of a session that can be reached.
-    pub fn versions(&self, handle: &Handle) -> impl Iterator<Item = &Entry> {
-        let is_it = |one: &&Archived| {
-            one.entry.id == handle.location.id
+    pub fn versions(&self, handle: &Handle) -> impl Iterator<Item = &Archived> {
+        self.sessions().iter().filter(|one| {
+            one.reachable
+                && one.entry.id == handle.location.id
                 && handle.location.log.ends_with(&one.entry.log)
-                && one.archive.exists()
-        };
-        self.sessions().iter().filter(is_it).map(|one| &one.entry)
+        })
     }
 
     pub fn holds_log(&self, handle: &Handle, size: u64) -> bool {
-        self.versions(handle).any(|entry| entry.log_bytes() == size)
+        self.versions(handle).any(|one| one.entry.log_bytes() == size)
     }
 }
 
-pub(super) fn remember(vac: &Vac, archive: &Path, manifest: &Manifest) -> Result<()> {
+pub(super) fn remember(vac: &Vac, archive: &Path, size: u64, manifest: &Manifest) -> Result<()> {
     let folder = super::folder(vac);
-    if archive.parent() == Some(&folder) && archive.extension() == Some("gz".as_ref()) {
-        return Ok(());
-    }
-    let note = folder.join(journal::key(archive)).with_extension(ELSEWHERE);
-    serde_json::to_vec(&(archive, manifest))
+    let path =
+        folder.join(format!("{}-{}.{INDEX}", journal::key(archive), manifest.created.as_millisecond()));
+    let index = Index { archive: archive.strip_prefix(&folder).unwrap_or(archive).into(), size, manifest };
+    serde_json::to_vec(&index)
         .map_err(Into::into)
-        .and_then(|json| files::replace(&note, &json))
-        .or_fail("write", &note)
+        .and_then(|json| files::replace(&path, &json))
+        .or_fail("write", &path)
 }
 
 /// The error for a session that is asked for but has been archived.

@@ -108,14 +108,26 @@ pub fn apply(vac: &Vac, selection: &mut Selection, archive: &Path) -> Result<u64
     files::check_room([(archive, total(vac, &selection.chosen) / LEAST_SHARE)]).map_err(Error::unchanged)?;
     let _writing = Lock::writing(vac).map_err(Error::unchanged)?;
     let size = store(vac, selection, archive).map_err(Error::unchanged)?;
+    if selection.chosen.is_empty() {
+        return Ok(0);
+    }
+    let manifest = manifest_of(vac, &selection.chosen);
+    let remember = || catalog::remember(vac, archive, size, &manifest);
+    let remembered = remember();
     let failures: BTreeMap<_, _> = (selection.chosen.par_iter().enumerate())
         .filter(|(_, one)| !one.stays)
         .filter_map(|(at, one)| Some((at, remove(vac, one).err()?)))
         .collect();
     for (at, error) in failures {
-        selection.chosen[at].stays = true;
-        selection.left_out.push((selection.chosen[at].handle.clone(), error));
+        let one = &mut selection.chosen[at];
+        one.stays = one.handle.location.log.exists();
+        selection
+            .left_out
+            .push((one.handle.clone(), Error { message: format!("it is archived, but {error}"), ..error }));
     }
+    // On a full disk there is room for the index only now.
+    let hint = format!("the sessions are in {}; restore them with --from", archive.display());
+    remembered.or_else(|_| remember()).map_err(|error| Error { hints: vec![hint], ..error })?;
     Ok(size)
 }
 
@@ -139,8 +151,6 @@ fn store(vac: &Vac, selection: &mut Selection, archive: &Path) -> Result<u64> {
                 .map_err(Into::into)
                 .and_then(|_| files::sync_folder_of(archive))
                 .or_fail("create", archive)?;
-            catalog::remember(vac, archive, &manifest_of(vac, chosen))
-                .inspect_err(|_| _ = fs::remove_file(archive))?;
             return Ok(size);
         }
         let is_wrong = |one: &mut Chosen| {
@@ -162,9 +172,7 @@ fn remove(vac: &Vac, chosen: &Chosen) -> Result<()> {
     let is_same = contents(handle)?.files.iter().map(identity).eq(chosen.contents.files.iter().map(identity));
     let is_held = chosen.contents.files.iter().any(|(_, file)| vac.processes.hold_open(file));
     if !is_same || is_held || matches!(handle.openness(vac, &Session::default()), Openness::Open(_)) {
-        return Err(Error::failed(
-            "it came into use while it was being archived, so its files stay in place",
-        ));
+        return Err(Error::failed("it came into use meanwhile, so its files stay in place"));
     }
     for (path, _) in &chosen.contents.files {
         fs::remove_file(path).or_fail("remove", path)?;

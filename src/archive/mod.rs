@@ -35,6 +35,8 @@ pub struct Contents {
     pub files: Vec<(PathBuf, Metadata)>,
     /// Each before those inside it.
     pub folders: Vec<PathBuf>,
+    /// Of a log that is a link. Removing the link frees none of them.
+    pub linked_bytes: u64,
 }
 
 impl Contents {
@@ -60,7 +62,9 @@ pub fn contents(handle: &Handle) -> Result<Contents> {
             } else if entry.file_type().is_dir() && !entry.path_is_symlink() {
                 found.folders.push(path.into());
             } else if entry.file_type().is_file() || (path == log && path.is_file()) {
-                found.files.push((path.into(), path.metadata().or_fail("read", path)?));
+                let metadata = path.metadata().or_fail("read", path)?;
+                found.linked_bytes += if entry.path_is_symlink() { metadata.len() } else { 0 };
+                found.files.push((path.into(), metadata));
             }
         }
     }

@@ -39,7 +39,7 @@ impl Files<'_> {
     }
 }
 
-/// With no `names`: all of `from`, or all archived sessions that are not in a store.
+/// With no `names`: all of `from`, or all archived sessions but those that have gone on in a store.
 pub fn plan<'a>(
     vac: &'a Vac,
     names: &[String],
@@ -63,7 +63,8 @@ pub fn plan<'a>(
             || one.entry.parent.as_ref().is_some_and(|parent| ids.contains(parent))
     });
     let mut restorations: Vec<_> = all.into_par_iter().map(|archived| restoration(vac, archived)).collect();
-    restorations.retain(|one| from.is_some() || !names.is_empty() || !one.log.exists());
+    restorations
+        .retain(|one| from.is_some() || !names.is_empty() || one.outcome.is_ok() || !one.log.exists());
     Ok(restorations)
 }
 
@@ -77,10 +78,13 @@ fn restoration(vac: &Vac, archived: Archived) -> Restoration<'_> {
     let roots = roots(vac, adapter);
     let root =
         roots.iter().find(|root| real_path(root) == real_path(entry.root.as_ref())).unwrap_or(&roots[0]);
-    let outcome = match archived.archive.exists() {
+    let outcome = match archived.reachable {
         true => files_of(vac, adapter, entry, root),
-        false => Err(Error::failed(format!("its archive {} is not there", archived.archive.display()))
-            .hint("if it has moved, name it with --from")),
+        false => Err(Error::failed(format!(
+            "its newest archive, {}, is not there or has changed",
+            archived.archive.display()
+        ))
+        .hint("name an archive with --from; `vac archive --list --all` shows the older ones")),
     };
     Restoration { log: root.join(&entry.log), outcome, archived }
 }

@@ -49,7 +49,7 @@ struct Candidate<'a> {
     openness: Result<Openness>,
 }
 
-pub fn select<'a>(vac: &'a Vac, request: &Request) -> Result<Selection<'a>> {
+pub fn select<'a>(vac: &'a Vac, request: &Request, destination: &Path) -> Result<Selection<'a>> {
     let candidates = candidates(vac, request)?;
     let lenders = if candidates.is_empty() { HashMap::new() } else { lenders(vac)? };
     let describe = |candidate: Candidate<'a>| {
@@ -69,16 +69,22 @@ pub fn select<'a>(vac: &'a Vac, request: &Request) -> Result<Selection<'a>> {
         vac.tracked("Hashing", total, || candidates.into_par_iter().map(describe).collect());
 
     let (catalog, mut selection, mut names) = (Catalog::new(vac), Selection::default(), HashSet::new());
+    let mut is_whole = HashMap::new();
+    // Only an archive that still reads back counts, and only one in the folder that this one goes to.
+    let mut is_stored = |chosen: &Chosen| {
+        let mut same = catalog.versions(&chosen.handle).filter(|old| old.entry.has_same_files(&chosen.entry));
+        same.any(|old| {
+            old.archive.parent() == destination.parent()
+                && *is_whole
+                    .entry(old.archive.clone())
+                    .or_insert_with(|| super::for_each_member(&old.archive, |_, _| Ok(true)).is_ok())
+        })
+    };
     for result in described {
         match result {
             Err(left_out) => selection.left_out.push(*left_out),
             Ok(chosen) if chosen.entry.files.is_empty() => {}
-            Ok(chosen)
-                if chosen.stays
-                    && catalog.versions(&chosen.handle).any(|old| old.has_same_files(&chosen.entry)) =>
-            {
-                selection.unchanged += 1
-            }
+            Ok(chosen) if chosen.stays && is_stored(&chosen) => selection.unchanged += 1,
             Ok(mut chosen) => {
                 // Two stores of one agent can hold the same path.
                 for file in chosen.entry.files.iter_mut().filter(|file| !names.insert(file.name.clone())) {
@@ -245,6 +251,10 @@ fn describe<'a>(
 
 impl Selection<'_> {
     pub fn removed_bytes(&self) -> u64 {
-        self.chosen.iter().filter(|one| !one.stays).map(|one| one.entry.bytes()).sum()
+        self.chosen
+            .iter()
+            .filter(|one| !one.stays)
+            .map(|one| one.entry.bytes() - one.contents.linked_bytes)
+            .sum()
     }
 }

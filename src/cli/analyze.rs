@@ -6,7 +6,6 @@ use super::Exit;
 use super::args::Scope;
 use super::output::{CYAN, Output, PLAIN, WIDTH, clip, clip_start};
 
-const BAR_WIDTH: u64 = 36;
 const ROWS: usize = 5;
 
 #[derive(clap::Args)]
@@ -27,28 +26,6 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn chart<'a>(
-    out: &mut Output,
-    total: u64,
-    show: fn(u64) -> String,
-    rows: impl Iterator<Item = (&'a str, u64)>,
-) {
-    for (name, amount) in rows {
-        let eighths = (amount.min(total) * BAR_WIDTH * 8 / total.max(1)).max(1) as usize;
-        let bar: String = "█"
-            .repeat(eighths / 8)
-            .chars()
-            .chain("▏▎▍▌▋▊▉".chars().nth((eighths % 8).wrapping_sub(1)))
-            .collect();
-        let name = clip(name, 24);
-        let padding = " ".repeat(24 - unicode_width::UnicodeWidthStr::width(name.as_str()));
-        out.parts(&[
-            (PLAIN, &format!("  {name}{padding} {:>9} {:>3}%  ", show(amount), text::percent(amount, total))),
-            (CYAN, &bar),
-        ]);
-    }
-}
-
 fn render(analysis: &Analysis, out: &mut Output) {
     let facts = &analysis.facts;
     out.heading(format!("{} ({})", facts.id, facts.tool));
@@ -62,15 +39,14 @@ fn render(analysis: &Analysis, out: &mut Output) {
         text::percent(tokens, window),
         text::tokens(window)
     ));
-    chart(out, tokens, text::tokens, analysis.context.iter().map(|share| (share.name, share.tokens)));
+    out.chart(tokens, text::tokens, analysis.context.iter().map(|share| (share.name, share.tokens)));
     let side_files = if analysis.side_files_bytes > 0 {
         format!(", and {} in side files", text::bytes(analysis.side_files_bytes))
     } else {
         String::new()
     };
     out.heading(format!("\nDisk: {}{side_files}", text::bytes(facts.size_bytes)));
-    chart(
-        out,
+    out.chart(
         facts.size_bytes,
         text::bytes,
         analysis
@@ -88,7 +64,7 @@ fn render(analysis: &Analysis, out: &mut Output) {
             .take(ROWS)
             .map(|tool| (format!("{} ×{}", clip(&tool.name, 18), tool.calls), tool.tokens))
             .collect();
-        chart(out, tokens, text::tokens, names.iter().map(|(name, tokens)| (name.as_str(), *tokens)));
+        out.chart(tokens, text::tokens, names.iter().map(|(name, tokens)| (name.as_str(), *tokens)));
     }
     if analysis.by_turn.len() > 1 {
         out.heading(format!("\nHeaviest of {} turns", analysis.by_turn.len()));

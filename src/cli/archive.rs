@@ -35,6 +35,9 @@ pub struct Args {
     /// Show the archived sessions
     #[arg(long, conflicts_with_all = ["sessions", "out", "include_active", "keep_originals", "orphans", "apply"])]
     list: bool,
+    /// With --list: every version of each session, not just the newest
+    #[arg(long, requires = "list")]
+    all: bool,
     /// With --list: only those in this archive
     #[arg(long, value_name = "ARCHIVE", requires = "list")]
     from: Option<PathBuf>,
@@ -47,7 +50,7 @@ pub struct Args {
 pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
     let filter = args.filters.filter(vac);
     if args.list {
-        return list(vac, args.from, &filter, out);
+        return list(vac, args.from, args.all, &filter, out);
     }
     if args.sessions.is_empty()
         && filter.older_than.is_none()
@@ -69,7 +72,7 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
         include_active: args.include_active,
         keep_originals: args.keep_originals,
     };
-    let mut selection = select(vac, &request)?;
+    let mut selection = select(vac, &request, &archive)?;
     if let Some((_, error)) = selection.left_out.first().filter(|_| is_by_name) {
         return Err(error.clone());
     }
@@ -106,7 +109,7 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
         out.line(format!(
             "Sessions last used before {} ({} ago)\n",
             date(vac.host.now - age),
-            humantime::format_duration(age)
+            text::spelled(age)
         ));
     }
     if selection.unchanged > 0 {
@@ -172,37 +175,50 @@ pub fn table<'a>(entries: impl ExactSizeIterator<Item = &'a Entry>, rows: usize,
     }
 }
 
-fn list(vac: &Vac, from: Option<PathBuf>, filter: &Filter, out: &mut Output) -> Result<Exit> {
+fn list(vac: &Vac, from: Option<PathBuf>, all: bool, filter: &Filter, out: &mut Output) -> Result<Exit> {
     vac::store::adapters(vac, filter.tool.as_deref())?;
     let catalog = Catalog::new(vac);
     let mut sessions = match from {
         Some(archive) => Archived::all_in(vac, &archive)?,
         None => {
             catalog.unreadable().iter().for_each(|error| out.warn(&error.message));
-            Archived::latest(catalog.sessions().into())
+            if all { catalog.sessions().into() } else { Archived::latest(catalog.sessions().into()) }
         }
     };
     sessions.retain(|one| one.entry.passes(vac, filter));
     sessions.sort_by_key(|one| std::cmp::Reverse(one.entry.updated));
     if out.json {
-        let row = |Archived { entry, archive, created }: &Archived| {
+        let row = |Archived { entry, archive, created, reachable }: &Archived| {
             json!({
                 "id": entry.id, "tool": entry.tool, "title": entry.title, "cwd": entry.cwd, "updated": entry.updated,
-                "size_bytes": entry.log_bytes(), "archive": archive.to_string_lossy(), "archived": created, "reachable": archive.exists(),
+                "size_bytes": entry.log_bytes(), "archive": archive.to_string_lossy(), "archived": created, "reachable": reachable,
             })
         };
         out.document(&sessions.iter().map(row).collect::<Vec<_>>());
     } else if sessions.is_empty() {
         out.line("No archived sessions.");
     } else {
-        table(sessions.iter().map(|one| &one.entry), usize::MAX, out);
+        if all {
+            let row = |one: &Archived| {
+                vec![
+                    short_id(&one.entry.id),
+                    text::bytes(one.entry.bytes()),
+                    date(one.created),
+                    one.archive.display().to_string(),
+                ]
+            };
+            out.table(&["ID", ">SIZE", "ARCHIVED", "ARCHIVE"], sessions.iter().map(row));
+        } else {
+            table(sessions.iter().map(|one| &one.entry), usize::MAX, out);
+        }
         out.parts(&[
             (PLAIN, &format!("\n{}. To bring one back: ", counted(sessions.len(), "archived session"))),
             (CYAN, "vac restore ID --apply"),
         ]);
         let away: std::collections::BTreeSet<_> =
-            sessions.iter().map(|one| &one.archive).filter(|archive| !archive.exists()).collect();
-        away.iter().for_each(|archive| out.warn(format!("{} is not there", archive.display())));
+            sessions.iter().filter(|one| !one.reachable).map(|one| &one.archive).collect();
+        away.iter()
+            .for_each(|archive| out.warn(format!("{} is not there, or has changed", archive.display())));
     }
     Ok(Exit::Done)
 }

@@ -31,7 +31,7 @@ pub struct Writing {
     no_backup: bool,
     /// Write the result as a new session, and leave this one as it is
     #[arg(long, conflicts_with = "force")]
-    copy: bool,
+    pub copy: bool,
 }
 
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ pub struct Sessions {
     filters: Filters,
 }
 
-pub type Planner<'a> = dyn Fn(Revision<'a>) -> Result<Plan<'a>> + Sync + 'a;
+pub type Planner<'a, 'b> = dyn Fn(Revision<'a>) -> Result<Plan<'a>> + Sync + 'b;
 
 #[derive(Serialize)]
 pub struct Document<T> {
@@ -118,6 +118,8 @@ struct Outcome {
     copy: Option<Copy>,
     changes: Vec<String>,
     remarks: Vec<String>,
+    #[serde(flatten)]
+    details: serde_json::Map<String, serde_json::Value>,
     backup: Option<String>,
     undo_bytes: u64,
     disk_change_bytes: i64,
@@ -153,6 +155,9 @@ impl Outcome {
                 text::bytes(receipt.late_bytes)
             ));
         }
+        if plan.copy.is_some() && is_empty {
+            remarks.push("Since nothing would differ, no copy is made.".into());
+        }
         if plan.forced && !is_empty {
             remarks.push("A running agent keeps its old context until the session is resumed.".into());
         }
@@ -178,14 +183,15 @@ impl Outcome {
             estimated: (plan.was_estimated, plan.result.context.estimated),
             undo: plan.target().command("undo", &["--apply"]),
             is_empty,
-            title: plan.result.title,
+            title: plan.result.title.filter(|_| !is_empty || plan.copy.is_none()),
+            details: plan.details,
             changes: if is_empty { Vec::new() } else { plan.changes },
         }
     }
 }
 
 impl Writing {
-    fn edit<'a>(&self, vac: &'a Vac, handle: &Handle<'a>, planner: &Planner<'a>) -> Result<Outcome> {
+    fn edit<'a>(&self, vac: &'a Vac, handle: &Handle<'a>, planner: &Planner<'a, '_>) -> Result<Outcome> {
         let destination = if self.copy {
             Destination::Copy
         } else if self.force {
@@ -217,7 +223,7 @@ impl Writing {
         vac: &'a Vac,
         name: Option<&str>,
         filter: &Filter,
-        planner: &Planner<'a>,
+        planner: &Planner<'a, '_>,
         out: &mut Output,
     ) -> Result<Exit> {
         let handle = resolve(vac, name, filter)?;
@@ -236,7 +242,11 @@ impl Writing {
 }
 
 impl Sessions {
-    pub fn run<'a>(&self, vac: &'a Vac, planner: &Planner<'a>, out: &mut Output) -> Result<Exit> {
+    pub fn resolve<'a>(&self, vac: &'a Vac) -> Result<Handle<'a>> {
+        resolve(vac, self.session.as_deref(), &self.filters.filter(vac))
+    }
+
+    pub fn run<'a>(&self, vac: &'a Vac, planner: &Planner<'a, '_>, out: &mut Output) -> Result<Exit> {
         let filter = self.filters.filter(vac);
         if !self.all && (filter.older_than.is_some() || filter.larger_than.is_some()) {
             return Err(
@@ -388,13 +398,7 @@ fn render_all(document: &Document<Outcome>, considered: usize, out: &mut Output)
             text::context(sizes.tokens_after, outcome.estimated.1)
         );
         let log = format!("{} → {}", text::bytes(sizes.bytes_before), text::bytes(sizes.bytes_after));
-        vec![
-            short_id(&sizes.id) + &id,
-            sizes.tool.clone(),
-            log,
-            context,
-            outcome.changes.first().map(|change| clip(change, 44)).unwrap_or_default(),
-        ]
+        vec![short_id(&sizes.id) + &id, sizes.tool.clone(), log, context, outcome.changes.join("; ")]
     };
     if !outcomes.is_empty() {
         out.table(&["ID", "TOOL", ">LOG", ">CONTEXT", "CHANGE"], outcomes.iter().take(ROWS).map(row));

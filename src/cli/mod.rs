@@ -4,12 +4,15 @@ mod analyze;
 mod archive;
 mod args;
 mod clean;
+mod compact;
 mod config;
 mod doctor;
 mod edit;
 mod gc;
+mod jev;
 mod list;
 mod manual;
+mod measure;
 mod output;
 mod prune;
 mod recall;
@@ -48,6 +51,8 @@ enum Command {
     List(list::Args),
     /// Show what fills a session's context and its log
     Analyze(analyze::Args),
+    /// Show how much of all sessions' context is tool traffic
+    Measure(measure::Args),
     /// Find what is wrong, and print the command that fixes it
     Doctor(doctor::Args),
     /// Print something that vac removed
@@ -56,6 +61,8 @@ enum Command {
     Clean(clean::Args),
     /// Free context by shortening tool traffic, without a summary
     Prune(prune::Args),
+    /// Remove all tool traffic and keep the dialogue, as a new session
+    Compact(compact::Args),
     /// Apply the least destructive fix for each of doctor's findings
     Repair(repair::Args),
     /// Reverse the latest edit of a session
@@ -112,10 +119,12 @@ fn run(command: Command, host: Host, out: &mut Output) -> Result<Exit> {
     match command {
         Command::List(args) => list::run(&vac()?, args, out),
         Command::Analyze(args) => analyze::run(&vac()?, args, out),
+        Command::Measure(args) => measure::run(&vac()?, args, out),
         Command::Doctor(args) => doctor::run(&vac()?, args, out),
         Command::Recall(args) => recall::run(&vac()?, args, out),
         Command::Clean(args) => clean::run(&vac()?, args, out),
         Command::Prune(args) => prune::run(&vac()?, args, out),
+        Command::Compact(args) => compact::run(&vac()?, args, out),
         Command::Repair(args) => repair::run(&vac()?, args, out),
         Command::Undo(args) => undo::run(&vac()?, args, out),
         Command::Archive(args) => archive::run(&vac()?, args, out),

@@ -18,6 +18,7 @@ pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 pub const PLAIN: Style = Style::new();
 pub const WIDTH: usize = 80;
+const BAR_WIDTH: u64 = 36;
 
 pub struct Output {
     pub json: bool,
@@ -73,6 +74,32 @@ impl Output {
         self.line(format!("{:indent$}{line}", ""));
     }
 
+    /// A bar for each share of `total`.
+    pub fn chart<'a>(
+        &mut self,
+        total: u64,
+        show: fn(u64) -> String,
+        rows: impl Iterator<Item = (&'a str, u64)>,
+    ) {
+        for (name, amount) in rows {
+            let eighths = (amount.min(total) * BAR_WIDTH * 8 / total.max(1)).max(1) as usize;
+            let bar: String = "█"
+                .repeat(eighths / 8)
+                .chars()
+                .chain("▏▎▍▌▋▊▉".chars().nth((eighths % 8).wrapping_sub(1)))
+                .collect();
+            let name = clip(name, 24);
+            let padding = " ".repeat(24 - name.width());
+            self.parts(&[
+                (
+                    PLAIN,
+                    &format!("  {name}{padding} {:>9} {:>3}%  ", show(amount), text::percent(amount, total)),
+                ),
+                (CYAN, &bar),
+            ]);
+        }
+    }
+
     /// Ends a preview.
     pub fn apply_hint(&mut self, command: &str) {
         self.line("\nThis is a preview: nothing has changed. To apply it:");
@@ -94,8 +121,10 @@ impl Output {
                 CellAlignment::Left
             });
         }
+        let width =
+            terminal_size::terminal_size_of(io::stdout()).map_or(usize::MAX, |(width, _)| width.0.into());
         for (number, line) in table.lines().enumerate() {
-            self.parts(&[(if number == 0 { BOLD } else { PLAIN }, line.trim_end())]);
+            self.parts(&[(if number == 0 { BOLD } else { PLAIN }, &clip(line.trim_end(), width))]);
         }
     }
 

@@ -1,10 +1,17 @@
-use vac::plan::prune::{self, Goal, Mode, Order, Policy};
-use vac::text::{parse_percent, parse_tokens};
-use vac::{Result, Vac};
+use std::io::Read;
 
-use super::Exit;
+use vac::jev::Questions;
+use vac::messages::{self, Conversation};
+use vac::plan::prune::{self, Goal, Method, Mode, Policy};
+use vac::plan::{Destination, Revision};
+use vac::text::{parse_percent, parse_tokens};
+use vac::{Error, OrFail, Result, Vac};
+
 use super::edit::Sessions;
 use super::output::Output;
+use super::{Exit, jev};
+
+const MAX_INPUT_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,27 +24,82 @@ pub struct Args {
     /// The same as --free PCT --by age
     #[arg(long, value_name = "PCT", value_parser = parse_percent, group = "goal", conflicts_with = "by")]
     oldest: Option<f64>,
-    /// What goes first
-    #[arg(long, value_enum, default_value = "age")]
-    by: Order,
+    /// What decides what goes
+    #[arg(long, value_enum, default_value = "value")]
+    by: By,
     /// What may be shortened
     #[arg(long, value_enum, default_value = "outputs")]
     mode: Mode,
     /// How much of its opening a shortened field keeps [default: 120]
     #[arg(long, value_name = "CHARS")]
     max_field: Option<usize>,
+    /// Prune a JSON array of messages from stdin, and print messages, decisions and statistics
+    #[arg(long, conflicts_with_all = ["session", "all", "apply", "copy", "force", "mode"])]
+    stdin: bool,
     #[command(flatten)]
     sessions: Sessions,
+    #[command(flatten)]
+    jev: jev::Args,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum By {
+    /// Keep what the agent is likely to need next, judged on this machine
+    Value,
+    /// Oldest first
+    Age,
+    /// Largest first
+    Size,
+    /// Ask TypeSafe's Jev, which is sent redacted dialogue and tool inputs
+    Jev,
 }
 
 pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
-    let policy = Policy {
-        goal: args
-            .to
-            .map_or(Goal::FreePercent(args.oldest.or(args.free).unwrap_or(vac.settings.free)), Goal::Tokens),
-        order: if args.oldest.is_some() { Order::Age } else { args.by },
-        mode: args.mode,
-        max_field: args.max_field.unwrap_or(vac.settings.max_field),
+    if args.jev.is_given() && args.by != By::Jev {
+        return Err(Error::usage("those flags are for Jev, which runs only when chosen").hint("add --by jev"));
+    }
+    let client = (args.by == By::Jev).then(|| args.jev.client(vac)).transpose()?;
+    let method = match (&client, args.jev.thresholds()) {
+        (Some(client), Some(thresholds)) => Method::Threshold(client, thresholds),
+        (Some(client), None) => Method::Ranked(client),
+        _ if args.oldest.is_some() || args.by == By::Age => Method::Age,
+        _ if args.by == By::Size => Method::Size,
+        _ => Method::Value,
     };
-    args.sessions.run(vac, &move |revision| prune::plan(revision, policy), out)
+    let goal = args
+        .to
+        .map_or(Goal::FreePercent(args.oldest.or(args.free).unwrap_or(vac.settings.free)), Goal::Tokens);
+    let policy =
+        Policy { goal, method, mode: args.mode, max_field: args.max_field.unwrap_or(vac.settings.max_field) };
+
+    if let Some(client) = client.as_ref().filter(|_| args.jev.show_request) {
+        let mut traffic = match args.stdin {
+            true => Conversation::read(&read_messages()?.into())?.traffic,
+            false => {
+                prune::load_traffic(&Revision::open(vac, args.sessions.resolve(vac)?, Destination::Copy)?)?
+                    .traffic
+            }
+        };
+        args.jev.thresholds().iter().for_each(|thresholds| thresholds.pin(&mut traffic));
+        out.document(&client.requests(
+            &traffic,
+            if args.jev.thresholds().is_some() { Questions::CallAndResult } else { Questions::Result },
+        )?);
+    } else if args.stdin {
+        let pruned = messages::prune(read_messages()?, policy)?;
+        pruned.stats.remarks.iter().for_each(|remark| out.note(remark));
+        out.document(&pruned);
+    } else {
+        return args.sessions.run(vac, &|revision| prune::plan(revision, policy), out);
+    }
+    Ok(Exit::Done)
+}
+
+fn read_messages() -> Result<Vec<serde_json::Value>> {
+    let mut json = Vec::new();
+    std::io::stdin().take(MAX_INPUT_BYTES + 1).read_to_end(&mut json).or_fail("read", "stdin".as_ref())?;
+    if json.len() as u64 > MAX_INPUT_BYTES {
+        return Err(Error::usage("the input is over the limit of 256 MiB"));
+    }
+    messages::parse(&json)
 }

@@ -1,6 +1,6 @@
 use std::io::{IsTerminal, Write};
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use regex_lite::Regex;
 use serde_json::json;
@@ -45,12 +45,15 @@ fn parse_lines(text: &str) -> Result<RangeInclusive<usize>, String> {
 }
 
 pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
-    let text = match recall(vac, args.reference)? {
-        Content::Media(bytes) => {
-            return save(vac, &args, &bytes, Format::of(&bytes).map_or("bin", Format::name), out);
-        }
-        Content::Text(text) => text,
-    };
+    let Content { mut text, media } = recall(vac, args.reference)?;
+    let extension = |bytes: &[u8]| Format::of(bytes).map_or("bin", Format::name);
+    if let ([bytes], "") = (&media[..], &text[..]) {
+        return report(&args, save(vac, args.out.as_deref(), args.reference, bytes, extension(bytes))?, out);
+    }
+    for bytes in &media {
+        text +=
+            &format!("saved as: {}\n", save(vac, None, args.reference, bytes, extension(bytes))?.display());
+    }
     let numbered = text
         .split_inclusive('\n')
         .zip(1..)
@@ -63,7 +66,7 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
         None => numbered.map(|(line, _)| line).collect(),
     };
     if args.out.is_some() {
-        return save(vac, &args, chosen.as_bytes(), "txt", out);
+        return report(&args, save(vac, args.out.as_deref(), args.reference, chosen.as_bytes(), "txt")?, out);
     }
     let cut = chosen
         .char_indices()
@@ -92,21 +95,29 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn save(vac: &Vac, args: &Args, bytes: &[u8], extension: &str, out: &mut Output) -> Result<Exit> {
-    let (mut file, path) = match &args.out {
-        Some(path) => (files::create_new(path).or_fail("create", path)?, path.clone()),
+fn save(
+    vac: &Vac,
+    to: Option<&Path>,
+    reference: Reference,
+    bytes: &[u8],
+    extension: &str,
+) -> Result<PathBuf> {
+    let (mut file, path) = match to {
+        Some(path) => (files::create_new(path).or_fail("create", path)?, path.into()),
         None => {
             let folder = vac.host.path("TMPDIR").unwrap_or("/tmp".into());
-            let file = tempfile::Builder::new()
-                .prefix(&format!("vac-{}-", args.reference))
-                .suffix(&format!(".{extension}"))
-                .tempfile_in(&folder);
+            let (prefix, suffix) = (format!("vac-{reference}-"), format!(".{extension}"));
+            let file = tempfile::Builder::new().prefix(&prefix).suffix(&suffix).tempfile_in(&folder);
             file.and_then(|file| Ok(file.keep()?)).or_fail("write in", &folder)?
         }
     };
     file.write_all(bytes).inspect_err(|_| _ = std::fs::remove_file(&path)).or_fail("write", &path)?;
+    Ok(path)
+}
+
+fn report(args: &Args, path: PathBuf, out: &mut Output) -> Result<Exit> {
     if out.json {
-        out.document(&json!({ "ref": args.reference, "path": path.to_string_lossy(), "bytes": bytes.len() }));
+        out.document(&json!({ "ref": args.reference, "path": path.to_string_lossy() }));
     } else {
         out.line(path.to_string_lossy());
     }

@@ -38,7 +38,11 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
     if args.status {
         return status(vac, out);
     } else if args.run {
-        return run_now(vac, args.older_than.unwrap_or_else(|| schedule::default_age(vac, args.every)), out);
+        return run_now(
+            vac,
+            args.older_than.map_or_else(|| schedule::default_age(vac, args.every), Ok)?,
+            out,
+        );
     }
     let known = args.scheduler.or(schedule::installed(vac).map(|installed| installed.scheduler));
     let scheduler = known.map_or_else(|| Scheduler::detect(&vac.host), Ok);
@@ -46,7 +50,7 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
         (None, scheduler.ok().map(|scheduler| scheduler.removal(&vac.host)).transpose()?.unwrap_or_default())
     } else {
         let program = std::env::current_exe().or_fail("find", "vac".as_ref())?.to_string_lossy().into_owned();
-        let older_than = args.older_than.unwrap_or_else(|| schedule::default_age(vac, args.every));
+        let older_than = args.older_than.map_or_else(|| schedule::default_age(vac, args.every), Ok)?;
         let schedule = Schedule::new(vac, scheduler?, program, args.every, older_than)?;
         let changes = schedule.changes(vac)?;
         (Some(schedule), changes)

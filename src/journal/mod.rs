@@ -95,7 +95,11 @@ impl Journal {
             match Operation::open(&path) {
                 Err(error) if is_pending && error.kind() == io::ErrorKind::InvalidData => {}
                 Ok(operation) if is_pending && operation.never_landed(log).or_fail("check", &path)? => {}
-                other => operations.push(other.or_fail("read", &path)?),
+                other => operations.push(
+                    other
+                        .or_fail("read", &path)
+                        .map_err(|error| error.hint("move that file away to use the rest of the journal"))?,
+                ),
             }
         }
         Ok(operations)

@@ -6,16 +6,18 @@ use std::io;
 use std::path::PathBuf;
 
 use rayon::prelude::*;
-use vac_adapters::json::{Scanner, Value};
+use vac_adapters::json::{Scanner, Type, Value};
 use vac_adapters::note::{CITATION_BYTES, Reference};
 use vac_adapters::{Form, media};
 
 use super::{Journal, Operation};
 use crate::{Error, OrFail, Result, Vac};
 
-pub enum Content {
-    Text(String),
-    Media(Vec<u8>),
+#[derive(Default)]
+pub struct Content {
+    pub text: String,
+    /// Images and documents.
+    pub media: Vec<Vec<u8>>,
 }
 
 /// Lists, a line each, the references whose content `gc` has removed.
@@ -25,27 +27,23 @@ pub fn expired_file(vac: &Vac) -> PathBuf {
 
 /// Every operation that can be read, of every session.
 pub fn all_operations(vac: &Vac) -> Result<Vec<Operation>> {
-    let files = Journal::all(vac)?.iter().map(Journal::files).collect::<Result<Vec<_>>>()?.concat();
+    let files = Journal::all(vac)?.iter().flat_map(Journal::files).flatten().collect::<Vec<_>>();
     Ok(files.par_iter().filter_map(|path| Operation::open(path).ok()).collect())
 }
 
 pub fn recall(vac: &Vac, reference: Reference) -> Result<Content> {
     let mut failure = None;
     for operation in all_operations(vac)? {
-        let Some((recall, span)) = operation.recalls.iter().find(|(recall, _)| recall.reference == reference)
-        else {
-            continue;
-        };
-        match operation.read(*span).or_fail("read", &operation.path) {
-            Ok(json) if Reference::of(&json) != reference => {
-                failure = Some(Error::failed(format!("{} is damaged", operation.path.display())))
+        let mut pieces =
+            operation.recalls.iter().filter(|(recall, _)| recall.reference == reference).peekable();
+        let Some(form) = pieces.peek().map(|(recall, _)| recall.form) else { continue };
+        let pieces =
+            pieces.take(if form == Form::Call { 2 } else { 1 }).map(|(_, span)| operation.read(*span));
+        match pieces.collect::<io::Result<Vec<_>>>().or_fail("read", &operation.path) {
+            Ok(pieces) if Reference::of(&pieces.concat()) == reference => {
+                return Ok(Content::of(&pieces, form));
             }
-            Ok(json) if recall.form == Form::Media => return Ok(Content::Media(media::decode(&json))),
-            Ok(json) => {
-                return Ok(Content::Text(
-                    Scanner::default().scan(&json, 0).map(|json| readable(json.root())).unwrap_or_default(),
-                ));
-            }
+            Ok(_) => failure = Some(Error::failed(format!("{} is damaged", operation.path.display()))),
             Err(error) => failure = Some(error),
         }
     }
@@ -58,18 +56,56 @@ pub fn recall(vac: &Vac, reference: Reference) -> Result<Content> {
     }))
 }
 
-/// Shows the strings of an object with their line breaks, so that lines can be picked from them.
-fn readable(value: Value) -> String {
-    let plain =
-        |value: Value| value.text().unwrap_or_else(|| String::from_utf8_lossy(value.raw())).into_owned();
-    if !value.is_object() {
-        return plain(value);
+impl Content {
+    fn of(pieces: &[Vec<u8>], form: Form) -> Self {
+        let (mut content, mut scanner) = (Self::default(), Scanner::default());
+        for json in pieces {
+            match scanner.scan(json, 0) {
+                _ if form == Form::Media => content.media.push(media::decode(json)),
+                Some(document) if document.root().is_string() => {
+                    content.text += &document.root().text().unwrap_or_default()
+                }
+                Some(document) => content.add("", document.root(), form, 0),
+                None => {}
+            }
+        }
+        content
     }
-    value.members().fold(String::new(), |mut text, (key, member)| {
-        let member = plain(member);
-        _ = writeln!(text, "{}:{}{member}", plain(key), if member.contains('\n') { "\n" } else { " " });
-        text
-    })
+
+    /// Shows each value on lines of its own, so that lines can be picked from it. Of a call, the
+    /// format's own bookkeeping is left out.
+    fn add(&mut self, key: &str, value: Value, form: Form, depth: usize) {
+        const BOOKKEEPING: [&str; 9] = [
+            "type",
+            "kind",
+            "id",
+            "tool_use_id",
+            "toolUseId",
+            "toolCallId",
+            "executionId",
+            "caller",
+            "_meta",
+        ];
+        let bytes = (key == "data" && (value.is_string() || value.kind() == Type::Integers))
+            .then(|| media::decode(value.raw()));
+        if let Some(bytes) = bytes.filter(|bytes| media::Format::of(bytes).is_some()) {
+            self.media.push(bytes);
+        } else if depth < 16 && value.members().next().is_some() {
+            // From the arguments down, every key is the tool's own.
+            let form = if ["input", "args"].contains(&key) { Form::Text } else { form };
+            for (key, member) in value
+                .members()
+                .filter(|(key, _)| form != Form::Call || !BOOKKEEPING.iter().any(|name| *key == *name))
+            {
+                self.add(&key.text().unwrap_or_default(), member, form, depth + 1);
+            }
+        } else if depth < 16 && value.elements().next().is_some() {
+            value.elements().for_each(|element| self.add(key, element, form, depth + 1));
+        } else {
+            let text = value.text().unwrap_or_else(|| String::from_utf8_lossy(value.raw()));
+            _ = writeln!(self.text, "{key}:{}{text}", if text.contains('\n') { "\n" } else { " " });
+        }
+    }
 }
 
 /// Collects the references in a stream of bytes.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use vac_adapters::note::{MEDIA_NOTE_BYTES, STUB_BYTES};
-use vac_adapters::{BulkKind, Intent, Item, Kind, Reach, Session, counted};
+use vac_adapters::{BulkKind, Intent, Item, Keep, Kind, Reach, Session, counted};
 
 use super::media::{self, Treatment};
 use super::{Plan, Revision, pictures};
@@ -56,11 +56,21 @@ pub fn unsent_bytes(session: &Session) -> u64 {
 }
 
 pub fn unsent(mut revision: Revision<'_>) -> Result<Plan<'_>> {
+    remove_unsent(&mut revision)?;
+    revision.settle()?;
+    revision.finish("clean --unsent")
+}
+
+pub(super) fn remove_unsent(revision: &mut Revision) -> Result<()> {
     let session = &revision.session;
     let spent = session.items.iter().enumerate().filter(|(_, item)| is_spent(item));
     let (media, texts): (Vec<_>, Vec<_>) = spent.partition(|(_, item)| item.media.is_some());
     let treatments: Vec<_> = media.iter().map(|(id, _)| Treatment::Remove(*id)).collect();
-    let intents = texts.iter().map(|(id, _)| Intent::Shorten(*id, 0)).chain([Intent::DropBulk]).collect();
+    let intents = texts
+        .iter()
+        .map(|(id, _)| Intent::Shorten(*id, Keep::Opening(0)))
+        .chain([Intent::DropBulk])
+        .collect();
 
     let names = [
         (BulkKind::DisplayCopy, "display copies of tool results"),
@@ -75,7 +85,5 @@ pub fn unsent(mut revision: Revision<'_>) -> Result<Plan<'_>> {
         (!texts.is_empty())
             .then(|| format!("shorten {} in summarised history", counted(texts.len(), "tool field"))),
     );
-    pictures::treat(&mut revision, &treatments, intents)?;
-    revision.settle()?;
-    revision.finish("clean --unsent")
+    pictures::treat(revision, &treatments, intents)
 }

@@ -28,7 +28,9 @@ pub struct Sent<'a> {
 pub fn sent(session: &Session) -> Vec<Sent<'_>> {
     session
         .sent_items()
-        .filter_map(|(id, item)| Some(Sent { id, item, media: item.media.as_deref()? }))
+        .filter_map(|(id, item)| {
+            Some(Sent { id, item, media: item.media.as_deref().filter(|media| !media.as_text)? })
+        })
         .collect()
 }
 

@@ -2,12 +2,15 @@
 //! out on a draft; a [`Plan`] is what the preview shows and the writer writes.
 
 pub mod clean;
+pub mod compact;
 pub mod media;
 pub mod pictures;
 pub mod prune;
 pub mod repair;
 mod revision;
+pub mod traffic;
 pub mod undo;
+pub mod whole_fields;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -37,6 +40,8 @@ pub struct Plan<'a> {
     pub changes: Vec<String>,
     /// What falls short, with the next step.
     pub remarks: Vec<String>,
+    /// Further figures, for programs.
+    pub details: serde_json::Map<String, serde_json::Value>,
 }
 
 pub struct NewSession<'a> {

@@ -1,45 +1,26 @@
 //! `prune`: frees a share of the context, without a summary.
 
-use vac_adapters::note::{MEDIA_NOTE_BYTES, STUB_BYTES};
-use vac_adapters::{Context, Intent, Item, ItemId, Kind, Session, counted};
+use std::collections::BTreeMap;
 
+use serde_json::json;
+use vac_adapters::{Intent, Kind, counted};
+
+use super::traffic::SessionTraffic;
+use super::whole_fields::{self, Cutter};
 use super::{Plan, Revision};
-use crate::{Result, text};
+use crate::rank::{self, Judge, Ranker, Reason, Thresholds, Traffic, Verdict};
+use crate::{OrFail, Result, text};
 
-/// However hard the prune, a prompt keeps this much as an anchor.
-const PROMPT_OPENING: usize = 200;
-/// A smaller gain is not worth a stub.
-const MIN_GAIN_BYTES: u64 = 40;
+/// What a token costs to write to the prompt cache, and to read from it, against its plain price.
+const CACHE_WRITE: f64 = 1.25;
+const CACHE_READ: f64 = 0.1;
+/// No cache entry outlives this.
+const CACHE_MINUTES: i64 = 60;
 
 #[derive(Clone, Copy)]
 pub enum Goal {
     FreePercent(f64),
     Tokens(u64),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Order {
-    /// Oldest first
-    Age,
-    /// Largest first
-    Size,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Mode {
-    /// Tool outputs and large tool inputs
-    Outputs,
-    /// Then old replies, then long prompts
-    Hard,
-}
-
-#[derive(Clone, Copy)]
-pub struct Policy {
-    pub goal: Goal,
-    pub order: Order,
-    pub mode: Mode,
-    /// How many characters a shortened field keeps.
-    pub max_field: usize,
 }
 
 impl Goal {
@@ -51,138 +32,207 @@ impl Goal {
     }
 }
 
-struct Candidate {
-    /// In the request.
-    position: usize,
-    /// Lower tiers go first.
-    tier: u8,
-    gain: u64,
-    intent: Intent,
+#[derive(Clone, Copy)]
+pub enum Method<'a> {
+    /// The local ranker.
+    Value,
+    Age,
+    Size,
+    /// To the same budget, by another ranker's scores.
+    Ranked(&'a dyn Ranker),
+    /// With no budget.
+    Threshold(&'a dyn Judge, Thresholds),
 }
 
-impl Policy {
-    fn tier(&self, item: &Item) -> Option<u8> {
-        let tier = match item.kind {
-            Kind::Input | Kind::Output if !item.dialogue => 0,
-            Kind::Image | Kind::Document if item.call.is_some() => 0,
-            Kind::Reply | Kind::Input => 1,
-            Kind::Prompt | Kind::Output | Kind::Image | Kind::Document => 2,
-            Kind::Notice | Kind::Summary if self.order == Order::Size => 2,
-            _ => return None,
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    /// Tool outputs and large tool inputs
+    Outputs,
+    /// Then old replies, then long prompts
+    Hard,
+}
+
+#[derive(Clone, Copy)]
+pub struct Policy<'a> {
+    pub goal: Goal,
+    pub method: Method<'a>,
+    pub mode: Mode,
+    /// How many characters of its opening a shortened field keeps.
+    pub max_field: usize,
+}
+
+impl Policy<'_> {
+    /// The verdicts on `traffic`, and why the local ranker stood in, if it did.
+    pub fn verdicts(&self, traffic: &mut Traffic, wanted_bytes: u64) -> (Vec<Verdict>, Option<String>) {
+        let to_budget = |traffic: &Traffic, scores: Option<&[f64]>| {
+            rank::to_budget(traffic, wanted_bytes, self.max_field, scores)
         };
-        (!item.fixed && (tier == 0 || self.mode == Mode::Hard)).then_some(tier)
-    }
-
-    fn candidate(&self, context: &Context, position: usize, id: ItemId, item: &Item) -> Option<Candidate> {
-        let tier = self.tier(item)?;
-        let keep = if tier == 2 { self.max_field.max(PROMPT_OPENING) } else { self.max_field };
-        let (intent, left) = match item.media {
-            Some(_) => (Intent::RemoveMedia(id), MEDIA_NOTE_BYTES),
-            None => (Intent::Shorten(id, keep), (keep as u64).saturating_add(STUB_BYTES)),
+        let fields = || {
+            traffic.calls.iter().map(|call| call.fields.iter().map(|field| field.text.len()).sum::<usize>())
         };
-        let gain = context.tokens_of(item).saturating_sub(context.tokens_of_text(left.min(u32::MAX.into())));
-        (gain > context.tokens_of_text(MIN_GAIN_BYTES)).then_some(Candidate { position, tier, gain, intent })
-    }
-
-    /// The intents that free `wanted` tokens, or as many as can be, and how many they free.
-    pub fn select(
-        &self,
-        session: &Session,
-        context: &Context,
-        wanted: u64,
-        spared: impl Fn(&Item) -> bool,
-    ) -> (Vec<Intent>, u64) {
-        let items: Vec<_> = session.sent_items().collect();
-        let newest_message =
-            items.iter().rposition(|(_, item)| matches!(item.kind, Kind::Reply | Kind::Call)).unwrap_or(0);
-        let last_turn = items.last().map_or(0, |(_, item)| item.turn);
-        let candidates = items.iter().enumerate().filter(|(_, (_, item))| !spared(item));
-        let mut candidates: Vec<_> = candidates
-            .filter_map(|(position, (id, item))| self.candidate(context, position, *id, item))
-            .collect();
-        match self.order {
-            Order::Size => candidates.sort_by_key(|candidate| std::cmp::Reverse(candidate.gain)),
-            Order::Age => {
-                // The model has yet to see the newest results, and the last exchange is not old.
-                candidates.retain(|candidate| {
-                    candidate.position <= newest_message
-                        && (candidate.tier == 0 || items[candidate.position].1.turn < last_turn)
-                });
-                candidates.sort_by_key(|candidate| candidate.tier);
+        let outcome = match self.method {
+            Method::Value => Ok(to_budget(traffic, None)),
+            Method::Age => Ok(to_budget(
+                traffic,
+                Some(&(0..traffic.calls.len()).map(|at| at as f64).collect::<Vec<_>>()),
+            )),
+            Method::Size => {
+                Ok(to_budget(traffic, Some(&fields().map(|bytes| -(bytes as f64)).collect::<Vec<_>>())))
             }
-        }
-
-        // All thinking after the first change goes too, and counts toward the goal.
-        let mut thinking_from = vec![0; items.len() + 1];
-        for (position, (_, item)) in items.iter().enumerate().rev() {
-            thinking_from[position] = thinking_from[position + 1]
-                + if item.kind == Kind::Thinking { context.tokens_of(item) } else { 0 };
-        }
-        let (mut intents, mut gained, mut first_change) = (Vec::new(), 0, items.len());
-        for candidate in candidates {
-            if gained + thinking_from[first_change] >= wanted {
-                break;
+            Method::Ranked(_) if wanted_bytes == 0 => Ok(to_budget(traffic, None)),
+            Method::Ranked(ranker) => {
+                ranker.rank(traffic).and_then(|scores| match scores.len() == traffic.calls.len() {
+                    true => Ok(to_budget(traffic, Some(&scores))),
+                    false => Err(crate::Error::failed("it did not score every call")),
+                })
             }
-            gained += candidate.gain;
-            first_change = first_change.min(candidate.position);
-            intents.push(candidate.intent);
+            Method::Threshold(judge, thresholds) => rank::by_threshold(traffic, judge, thresholds),
+        };
+        match outcome {
+            Ok(verdicts) => (verdicts, None),
+            Err(error) => (
+                to_budget(traffic, None),
+                Some(format!("The chosen ranker failed, so the local one was used: {error}.")),
+            ),
         }
-        (intents, gained + thinking_from[first_change])
     }
 }
 
-/// Applies `policy` to the revision, and gives the size that it aimed at.
-pub fn apply(revision: &mut Revision, policy: Policy) -> Result<u64> {
-    let (session, tokens) = (&revision.session, revision.tokens());
-    let target = policy.goal.target(tokens);
-    let (intents, _) =
-        policy.select(session, &revision.calibration, tokens.saturating_sub(target), revision.spared());
-    let actions = [
-        (Kind::Output, "shorten", "tool output"),
-        (Kind::Input, "shorten", "tool input"),
-        (Kind::Image, "remove", "image"),
-        (Kind::Document, "remove", "document"),
-        (Kind::Reply, "shorten", "old answer"),
-        (Kind::Prompt, "shorten", "long prompt"),
-        (Kind::Notice, "shorten", "client note"),
-        (Kind::Summary, "shorten", "compaction text"),
-    ];
-    for (kind, verb, noun) in actions {
-        let count =
-            intents.iter().filter_map(Intent::item).filter(|&id| session.items[id].kind == kind).count();
-        revision.changes.extend((count > 0).then(|| format!("{verb} {}", counted(count, noun))));
-    }
-    revision.may_cut_dialogue |= policy.mode == Mode::Hard;
-    revision.apply(&intents)?;
-    Ok(target)
-}
-
-pub fn plan(mut revision: Revision<'_>, policy: Policy) -> Result<Plan<'_>> {
+pub fn plan<'a>(mut revision: Revision<'a>, policy: Policy) -> Result<Plan<'a>> {
     let before = revision.tokens();
-    let target = apply(&mut revision, policy)?;
-    revision.settle()?;
-    if revision.tokens() > target + before / 100 {
+    let target = policy.goal.target(before);
+    let cutter = Cutter {
+        largest_first: matches!(policy.method, Method::Size),
+        hard: policy.mode == Mode::Hard,
+        max_field: policy.max_field,
+    };
+    let is_ranked = !matches!(policy.method, Method::Age | Method::Size);
+    if is_ranked {
+        by_rank(&mut revision, policy, before.saturating_sub(target))?;
+    }
+    let has_budget = !matches!(policy.method, Method::Threshold(..));
+    let is_short = |revision: &Revision| has_budget && revision.tokens() > target + before / 100;
+    if is_ranked {
+        revision.settle()?;
+    }
+    if !is_ranked || (cutter.hard && is_short(&revision)) {
+        let wanted = revision.tokens().saturating_sub(target);
+        whole_fields::apply(&mut revision, cutter, wanted)?;
+        revision.settle()?;
+    }
+    if is_short(&revision) {
         let shortfall = shortfall(&revision, policy, before, target);
         revision.remarks.push(shortfall);
     }
+    note_payback(&mut revision, before);
     revision.finish("prune")
+}
+
+pub fn load_traffic(revision: &Revision) -> Result<SessionTraffic> {
+    SessionTraffic::load(&revision.session, &revision.draft, &revision.calibration, revision.spared())
+        .or_fail("read", &revision.source().location.log)
+}
+
+fn by_rank(revision: &mut Revision, policy: Policy, wanted: u64) -> Result<()> {
+    let (mut loaded, context) = (load_traffic(revision)?, revision.calibration);
+    let (verdicts, fallback) = policy.verdicts(&mut loaded.traffic, context.bytes_of_tokens(wanted));
+    revision.remarks.extend(fallback);
+
+    let (mut intents, mut tally) = (Vec::new(), BTreeMap::new());
+    for (at, intent) in loaded.intents(&revision.session, &verdicts) {
+        let left = if let Intent::Shorten(_, vac_adapters::Keep::Excerpt(excerpt)) = &intent {
+            excerpt.len() as u64
+        } else {
+            0
+        };
+        let had = intent.item().map_or(0, |id| context.tokens_of(&revision.session.items[id]));
+        let (count, tokens) = tally.entry(verdicts[at].reason).or_insert((0, 0));
+        (*count, *tokens) = (
+            *count + 1,
+            *tokens + had.saturating_sub(context.tokens_of_text(left + vac_adapters::note::STUB_BYTES)),
+        );
+        intents.push(intent);
+    }
+    for (reason, (count, tokens)) in &tally {
+        let why = match reason {
+            Reason::Superseded => "repeated or replaced by later calls",
+            Reason::ColdFile => "file text far from the latest work",
+            Reason::OldOutput => "old output of commands and searches",
+            Reason::OldInput => "long inputs of old calls",
+            Reason::OldMedia => "old images and documents",
+            _ => "ranked lowest",
+        };
+        revision.changes.push(format!(
+            "cut ~{} tokens from {}: {why}",
+            text::tokens(*tokens),
+            counted(*count, "field")
+        ));
+    }
+    let cuts = tally
+        .iter()
+        .map(|(reason, (fields, tokens))| json!({ "reason": reason, "fields": fields, "tokens": tokens }));
+    revision.details.insert("cuts".into(), cuts.collect());
+    revision.apply(&intents)?;
+
+    // Shortening moves no call, so their numbers still hold.
+    let dropped = loaded.dropped(&verdicts);
+    revision.changes.extend(
+        (!dropped.is_empty())
+            .then(|| format!("replace {} with a trace: ranked lowest", counted(dropped.len(), "call"))),
+    );
+    revision.remove_calls(&dropped, true)
+}
+
+/// An edit voids the prompt cache from its first change on. Smaller requests then earn that back.
+fn note_payback(revision: &mut Revision, before: u64) {
+    let (after, prefix) = (revision.tokens() as f64, revision.unchanged_tokens() as f64);
+    if after >= before as f64 {
+        return;
+    }
+    let is_cold = revision
+        .session
+        .updated
+        .is_some_and(|used| revision.vac.host.now.duration_since(used).as_mins() >= CACHE_MINUTES);
+    let extra = CACHE_WRITE * (after - prefix) - CACHE_READ * (before as f64 - prefix);
+    let requests = (extra / (CACHE_READ * (before as f64 - after))).ceil().max(0.0) as usize;
+    revision.details.insert("cache".into(), json!({ "cold": is_cold, "payback_requests": requests }));
+    revision.remarks.push(match is_cold {
+        true => format!(
+            "The prompt cache has expired, so none is lost. A warm one would take {} to pay back.",
+            counted(requests, "request")
+        ),
+        false => {
+            format!("It takes about {} to pay back the lost prompt cache.", counted(requests, "request"))
+        }
+    });
 }
 
 fn shortfall(revision: &Revision, policy: Policy, before: u64, target: u64) -> String {
     let (context, after) = (&revision.calibration, revision.tokens());
-    let dialogue = revision
-        .session
-        .sent_items()
-        .filter(|(_, item)| item.dialogue)
-        .map(|(_, item)| context.tokens_of(item))
-        .sum();
+    let sum = |chosen: fn(&vac_adapters::Item) -> bool| {
+        revision
+            .session
+            .sent_items()
+            .filter(|(_, item)| chosen(item))
+            .map(|(_, item)| context.tokens_of(item))
+            .sum::<u64>()
+    };
+    let dialogue = sum(|item| item.dialogue);
+    let pinned = sum(|item| {
+        item.call.is_some() && item.kind != Kind::Call && !item.dialogue && !item.fixed && item.weight > 200
+    });
     let next_step = match policy.mode {
-        Mode::Outputs if dialogue > before / 20 => " `--mode hard` shortens old dialogue too.",
-        _ if policy.max_field > 0 => " A smaller `--max-field` frees a little more.",
-        _ => "",
+        _ if pinned > before / 20 && !matches!(policy.method, Method::Size) => {
+            "`--by size` takes the newest results too."
+        }
+        _ if sum(|item| item.call.is_some() && !item.dialogue) > before / 20 => {
+            "`vac compact` removes the calls too, and `--mode hard` shortens old dialogue."
+        }
+        Mode::Outputs => "Only dialogue is left to free: `--mode hard` shortens the old part of it.",
+        Mode::Hard => "Nothing more can be freed without a summary.",
     };
     format!(
-        "This frees {}%, short of the {}% asked for. What stays is {} tokens of starting context, {} of dialogue, and {} of calls, stubs and short or newest results.{next_step}",
+        "This frees {}%, short of the {}% asked for. What stays is {} tokens of starting context, {} of dialogue, and {} of calls, stubs and short or newest results. {next_step}",
         text::percent(before.saturating_sub(after), before),
         text::percent(before - target, before),
         text::tokens(context.starting),

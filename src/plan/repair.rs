@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use vac_adapters::{Code, Fault, Rewrite, Severity};
 
-use super::prune::{self, Goal, Mode, Order, Policy};
+use super::whole_fields::{self, Cutter};
 use super::{Plan, Revision, media, pictures};
 use crate::Result;
 use crate::report::doctor;
@@ -24,11 +24,9 @@ pub fn plan(mut revision: Revision<'_>, side_branches: bool) -> Result<Plan<'_>>
 
     let tokens = revision.tokens();
     if doctor::is_full(&revision.session, tokens) {
-        let goal = Goal::Tokens(tokens.min(revision.session.context.window) * RELIEF_PERCENT / 100);
-        prune::apply(
-            &mut revision,
-            Policy { goal, order: Order::Size, mode: Mode::Outputs, max_field: vac.settings.max_field },
-        )?;
+        let target = tokens.min(revision.session.context.window) * RELIEF_PERCENT / 100;
+        let cutter = Cutter { largest_first: true, hard: false, max_field: vac.settings.max_field };
+        whole_fields::apply(&mut revision, cutter, tokens - target)?;
     }
     revision.settle()?;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use vac_adapters::{
     Beside, Code, Context, Intent, Item, Kind, OpenFile, Openness, Rewrite, Session, Source, Span, Target,
-    counted, intent,
+    calls, counted, intent,
 };
 
 use super::{NewSession, Plan, pictures};
@@ -42,6 +42,7 @@ pub struct Revision<'a> {
     pub undoes: Option<String>,
     pub changes: Vec<String>,
     pub remarks: Vec<String>,
+    pub details: serde_json::Map<String, serde_json::Value>,
 }
 
 /// What the result is compared with.
@@ -119,6 +120,7 @@ impl<'a> Revision<'a> {
             undoes: None,
             changes: Vec::new(),
             remarks: Vec::new(),
+            details: Default::default(),
         })
     }
 
@@ -154,6 +156,27 @@ impl<'a> Revision<'a> {
     fn splices_for(&self, intents: &[Intent]) -> Result<Rewrite> {
         intent::rewrite(self.source.adapter, &self.session, &self.draft, intents)
             .or_fail("edit", &self.source.location.log)
+    }
+
+    /// Removes calls with their results, and all thinking, which would be left with nothing after it.
+    pub fn remove_calls(&mut self, calls: &[usize], with_traces: bool) -> Result<()> {
+        if calls.is_empty() {
+            return Ok(());
+        }
+        let rewrite = calls::remove(self.source.adapter, &self.session, &self.draft, calls, with_traces);
+        self.rewrite(rewrite.or_fail("edit", &self.source.location.log)?)?;
+        let thinking = self.stale_thinking(0);
+        self.apply(&thinking)?;
+        // A message that merging leaves empty is filled in the second round.
+        for _ in 0..2 {
+            let (mut mends, mut lines) = (Rewrite::default(), std::collections::HashSet::new());
+            let emptied = self.session.faults.iter().filter(|fault| fault.code == Code::BlankText);
+            emptied
+                .filter(|fault| fault.mend.splices.iter().all(|splice| lines.insert(splice.span)))
+                .for_each(|fault| mends.extend(fault.mend.clone()));
+            self.rewrite(mends)?;
+        }
+        Ok(())
     }
 
     pub fn rewrite(&mut self, rewrite: Rewrite) -> Result<()> {
@@ -197,24 +220,36 @@ impl<'a> Revision<'a> {
         now.get(same).map(|(_, position)| *position).or((same < was.len()).then_some(self.session.sent.len()))
     }
 
-    /// If the model would see a change: drops the thinking whose signature that breaks, and tells
-    /// the client the new size, which it would otherwise take from before the edit.
-    pub fn settle(&mut self) -> Result<()> {
-        let Some(first_change) = self.first_change() else { return Ok(()) };
+    /// The tokens at the start of the request that the prompt cache still covers.
+    pub fn unchanged_tokens(&self) -> u64 {
+        let unchanged = self.session.sent_items().take(self.first_change().unwrap_or(usize::MAX));
+        self.calibration.starting + unchanged.map(|(_, item)| self.calibration.tokens_of(item)).sum::<u64>()
+    }
+
+    /// Intents to drop the thinking from a position on, noted among the changes.
+    fn stale_thinking(&mut self, from: usize) -> Vec<Intent> {
         // Thinking that an undo brings back is signed for the conversation that comes back with it.
         let is_stale = |item: &Item| {
             item.kind == Kind::Thinking && (self.undoes.is_none() || self.draft.in_base(item.span).is_some())
         };
-        let stale: Vec<_> =
-            self.session.sent_items().skip(first_change).filter(|(_, item)| is_stale(item)).collect();
-        let freed: u64 = stale.iter().map(|(_, item)| self.calibration.tokens_of(item)).sum();
-        let intents: Vec<_> = stale.into_iter().map(|(id, _)| Intent::DropThinking(id)).collect();
-        if !intents.is_empty() {
-            self.changes.push(format!(
-                "drop {} that the change would invalidate",
-                counted(intents.len(), "thinking block")
-            ));
-        }
+        let stale = self.session.sent_items().skip(from).filter(|(_, item)| is_stale(item));
+        let intents: Vec<_> = stale.map(|(id, _)| Intent::DropThinking(id)).collect();
+        let blocks = counted(intents.len(), "thinking block");
+        self.changes
+            .extend((!intents.is_empty()).then(|| format!("drop {blocks} that the change would invalidate")));
+        intents
+    }
+
+    /// If the model would see a change: drops the thinking whose signature that breaks, and tells
+    /// the client the new size, which it would otherwise take from before the edit.
+    pub fn settle(&mut self) -> Result<()> {
+        let Some(first_change) = self.first_change() else { return Ok(()) };
+        let intents = self.stale_thinking(first_change);
+        let freed: u64 = intents
+            .iter()
+            .filter_map(Intent::item)
+            .map(|id| self.calibration.tokens_of(&self.session.items[id]))
+            .sum();
         let mut rewrite = self.splices_for(&intents)?;
         let size = Context { tokens: self.tokens().saturating_sub(freed), ..self.calibration };
         let target = Target {
@@ -298,6 +333,7 @@ impl<'a> Revision<'a> {
             was_estimated: self.start.context.estimated,
             changes: self.changes,
             remarks: self.remarks,
+            details: self.details,
         })
     }
 }

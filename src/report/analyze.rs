@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use vac_adapters::{BulkKind, Item, Kind, Session, Source, intent};
 
-use crate::plan::clean;
 use crate::plan::media::Treatment;
-use crate::plan::prune::{Goal, Mode, Order, Policy};
+use crate::plan::prune::Goal;
+use crate::plan::whole_fields::Cutter;
+use crate::plan::{clean, compact};
 use crate::store::{Facts, Handle};
 use crate::{OrFail, Result, Vac};
 
@@ -191,14 +192,9 @@ fn savings(vac: &Vac, handle: &Handle, session: &Session) -> Vec<Saving> {
     let (settings, context) = (&vac.settings, &session.context);
     let bytes_of = |ids: &[usize]| ids.iter().map(|&id| session.items[id].span.len()).sum();
     let prune = |percent: f64| {
-        let policy = Policy {
-            goal: Goal::FreePercent(percent),
-            order: Order::Age,
-            mode: Mode::Outputs,
-            max_field: settings.max_field,
-        };
-        let (intents, tokens) =
-            policy.select(session, context, context.tokens - policy.goal.target(context.tokens), |_| false);
+        let cutter = Cutter { largest_first: false, hard: false, max_field: settings.max_field };
+        let wanted = context.tokens - Goal::FreePercent(percent).target(context.tokens);
+        let (intents, tokens) = cutter.select(session, context, wanted, |_| false);
         let ids: Vec<_> = intents.iter().filter_map(vac_adapters::Intent::item).collect();
         Saving {
             command: handle.command("prune", &["--free", &percent.to_string()]),
@@ -216,6 +212,11 @@ fn savings(vac: &Vac, handle: &Handle, session: &Session) -> Vec<Saving> {
         .map(|item| context.tokens_of(item));
     let all = [
         prune(settings.free),
+        Saving {
+            command: handle.command("compact", &[]),
+            tokens: context.tokens.saturating_sub(compact::Policy::default().forecast(session)),
+            bytes: 0,
+        },
         Saving {
             command: handle.command("clean", &[]),
             tokens: image_tokens.sum(),

@@ -95,14 +95,20 @@ pub fn retention_warning(vac: &Vac, older_than: Duration, every: Duration) -> Op
 }
 
 /// An age at which a run takes a session before any agent deletes it.
-pub fn default_age(vac: &Vac, every: Interval) -> Duration {
-    let in_time = |(_, retention): (_, Duration)| {
-        let room = retention.saturating_sub(every.duration());
-        let age = room.saturating_sub(SLACK).max(room / 2).as_secs();
-        let unit = if age >= DAY.as_secs() { DAY.as_secs() } else { 3600 };
-        Duration::from_secs((age - age % unit).max(unit))
-    };
-    shortest_retention(vac).map_or(AGE_WITHOUT_RETENTION, in_time).min(AGE_WITHOUT_RETENTION)
+pub fn default_age(vac: &Vac, every: Interval) -> Result<Duration> {
+    let Some((tool, retention)) = shortest_retention(vac) else { return Ok(AGE_WITHOUT_RETENTION) };
+    let room = retention.saturating_sub(every.duration());
+    let days = room.saturating_sub(SLACK).max(room / 2).min(AGE_WITHOUT_RETENTION).as_secs() / DAY.as_secs();
+    if days == 0 {
+        let (retention, every) = (text::spelled(retention), text::spelled(every.duration()));
+        let error = Error::usage(format!(
+            "{tool} deletes sessions after {retention}, which leaves a run every {every} no time to archive them"
+        ));
+        return Err(
+            error.hint("shorten --every, raise that retention setting, or choose the age with --older-than")
+        );
+    }
+    Ok(DAY * days as u32)
 }
 
 impl Schedule {
@@ -202,7 +208,8 @@ fn archive(vac: &Vac, older_than: Duration, run: &mut Run) -> Result<()> {
         filter: Filter { older_than: Some(older_than), ..Filter::default() },
         ..Default::default()
     };
-    let (mut selection, path) = (select::select(vac, &request)?, create::default_path(vac));
+    let path = create::default_path(vac);
+    let mut selection = select::select(vac, &request, &path)?;
     if !selection.chosen.is_empty() {
         let size = create::apply(vac, &mut selection, &path)?;
         (run.archived, run.archive) = (selection.chosen.len(), Some(path.display().to_string()));

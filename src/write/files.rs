@@ -22,7 +22,16 @@ pub fn folder_of(path: &Path) -> &Path {
 pub fn create_folder(path: &Path) -> io::Result<()> {
     let missing: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    missing.into_iter().try_for_each(sync_folder_of)
+    missing.into_iter().rev().inspect(|folder| give_to_folder_owner(folder)).try_for_each(sync_folder_of)
+}
+
+/// What root makes in someone's home has to stay theirs. For anyone else this fails, and need not work.
+pub fn give_to_folder_owner(path: &Path) {
+    if let (Ok(folder), Ok(own)) = (folder_of(path).metadata(), path.metadata())
+        && folder.uid() != own.uid()
+    {
+        _ = std::os::unix::fs::lchown(path, Some(folder.uid()), Some(folder.gid()));
+    }
 }
 
 pub fn sync_folder_of(path: &Path) -> io::Result<()> {
@@ -30,7 +39,13 @@ pub fn sync_folder_of(path: &Path) -> io::Result<()> {
 }
 
 pub fn create_new(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)
+    OpenOptions::new()
+        .read(true)
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
+        .inspect(|_| give_to_folder_owner(path))
 }
 
 pub fn remove_if_there(path: &Path) -> io::Result<()> {
@@ -40,7 +55,11 @@ pub fn remove_if_there(path: &Path) -> io::Result<()> {
 
 /// A file beside `path` that is removed unless it is persisted, and that `gc` knows for vac's.
 pub fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(".").suffix(TEMPORARY).tempfile_in(folder_of(path))
+    tempfile::Builder::new()
+        .prefix(".")
+        .suffix(TEMPORARY)
+        .tempfile_in(folder_of(path))
+        .inspect(|file| give_to_folder_owner(file.path()))
 }
 
 /// Gives `file` the owner, mode and modification time of another.

@@ -21,6 +21,7 @@ fn open(vac: &Vac, name: &str) -> Result<(File, PathBuf)> {
     let path = vac.data.join("locks").join(name);
     let file = files::create_folder(files::folder_of(&path))
         .and_then(|()| OpenOptions::new().append(true).create(true).mode(0o600).open(&path));
+    files::give_to_folder_owner(&path);
     Ok((file.or_fail("create", &path)?, path))
 }
 

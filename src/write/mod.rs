@@ -79,7 +79,7 @@ pub fn preview(vac: &Vac, plan: &Plan, options: Options) -> Result<Receipt> {
     let job = Job::new(vac, plan, options);
     let size = Patch::write(io::sink(), &plan.draft, &plan.companions)
         .and_then(|patch| patch.finish(plan.record.clone()));
-    Ok(job.receipt(size.or_fail("read", &job.log)?, job.backup_path()?))
+    Ok(job.receipt(size.or_fail("read", &job.log)?, job.backup_path()))
 }
 
 pub fn apply(vac: &Vac, plan: &Plan, options: Options) -> Result<Receipt> {
@@ -152,16 +152,16 @@ impl<'a> Job<'a> {
     }
 
     /// `<log>.bak`, unless that is someone else's or the only copy of something.
-    fn backup_path(&self) -> Result<Option<PathBuf>> {
+    fn backup_path(&self) -> Option<PathBuf> {
         if !self.options.backup || !self.replaces_log() {
-            return Ok(None);
+            return None;
         }
-        let operations = self.journal.operations(self.plan.original.as_ref())?;
+        let operations = self.journal.operations(self.plan.original.as_ref()).unwrap_or_default();
         let is_free = |path: &PathBuf| {
             path.symlink_metadata().is_err()
                 || journal::rebuilds(&operations, self.plan.original.clone(), path).unwrap_or(false)
         };
-        Ok(backup_names(&self.log).find(is_free))
+        backup_names(&self.log).find(is_free)
     }
 
     fn receipt(&self, undo_bytes: u64, backup: Option<PathBuf>) -> Receipt {
@@ -218,7 +218,7 @@ impl<'a> Job<'a> {
         self.check_untouched()?;
         step(Step::Locked)?;
 
-        let backup = self.backup_path()?;
+        let backup = self.backup_path();
         let pending = self.journal.next_file(&plan.record.before)?;
         let pack = files::create_folder(&self.journal.folder)
             .and_then(|()| files::create_new(&pending))

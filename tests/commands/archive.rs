@@ -81,6 +81,50 @@ fn keep_originals_stores_only_what_is_new_or_changed() {
 }
 
 #[test]
+fn an_older_version_never_stands_in_for_one_that_is_away() {
+    let home = Home::new();
+    let saved = session(&home, Format::Claude, 1, 20);
+    archive(&home, &[&saved.id, "--keep-originals"]);
+    saved.overwrite(&[saved.read(), b"{}\n".into()].concat());
+    archive(&home, &[&saved.id, "--out", "disk/newest.tar.gz"]);
+    fs::rename(home.path().join("disk"), home.path().join("unmounted")).unwrap();
+    assert!(
+        home.vac(&["restore", &saved.id, "--apply"]).exits(1).stderr.contains("newest.tar.gz")
+            && !saved.path.exists()
+    );
+    assert_eq!(ids(&home.vac(&["archive", "--list", "--all", "--json"]).json()).len(), 2);
+}
+
+#[test]
+fn a_damaged_archive_or_one_on_another_disk_is_no_reason_to_skip() {
+    let home = Home::new();
+    session(&home, Format::Claude, 1, 25);
+    let path = archive(&home, &["--keep-originals"])["archive"].as_str().unwrap().to_owned();
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[5000] ^= 1;
+    fs::write(&path, &bytes).unwrap();
+    assert_eq!(ids(&archive(&home, &["--keep-originals", "-n"])["sessions"]).len(), 1);
+    fs::write(&path, &bytes[..5000]).unwrap();
+    assert!(home.vac(&["doctor"]).stdout.contains("retention"));
+    archive(&home, &["--keep-originals"]);
+    assert_eq!(
+        ids(&archive(&home, &["--keep-originals", "--out", "disk/second.tar.gz"])["sessions"]).len(),
+        1
+    );
+}
+
+#[test]
+fn a_restore_that_was_cut_short_is_finished_by_the_next() {
+    let home = Home::new();
+    let saved = session(&home, Format::KiroDirectory, 1, 20);
+    let before = home.snapshot(".kiro");
+    archive(&home, &[&saved.id, "--keep-originals"]);
+    fs::remove_file(saved.path.with_file_name("session.json")).unwrap();
+    home.vac(&["restore", "--all", "--apply"]).succeeds();
+    assert!(home.snapshot(".kiro") == before);
+}
+
+#[test]
 fn a_kiro_subagent_goes_with_its_session() {
     let home = Home::new();
     let (parent, child) = (session(&home, Format::KiroFlat, 1, 1), session(&home, Format::KiroFlat, 2, 20));

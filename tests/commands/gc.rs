@@ -79,6 +79,18 @@ fn recall_data_stays_while_a_fork_or_an_archive_cites_it() {
 }
 
 #[test]
+fn recall_data_stays_while_a_subagents_transcript_cites_it() {
+    let home = Home::new();
+    let (gone, parent) = (session(&home, Format::Claude, 1, 1), session(&home, Format::Claude, 2, 1));
+    home.vac(&["prune", &gone.id, "--no-backup", "--apply"]).succeeds();
+    let reference = first_reference(&gone);
+    fs::rename(&gone.path, home.write(parent.path.with_extension("").join("subagents/agent-1.jsonl"), ""))
+        .unwrap();
+    gc(&home);
+    home.vac(&["recall", &reference]).succeeds();
+}
+
+#[test]
 fn undo_data_expires_on_request() {
     let home = Home::new();
     let saved = session(&home, Format::KiroFlat, 1, 1);

@@ -71,7 +71,7 @@ fn force_leaves_the_turn_in_progress_alone() {
     conversation.call("make again", "ok");
     let saved = conversation.save(home.path());
     register(&home, &saved.id);
-    home.vac(&["prune", &saved.id, "--free", "100", "--force", "--apply"]).succeeds();
+    home.vac(&["prune", &saved.id, "--oldest", "100", "--force", "--apply"]).succeeds();
     assert_eq!(saved.text().matches("vac recall").count(), 3);
     assert!(saved.text().contains(&json!(output).to_string()));
 }

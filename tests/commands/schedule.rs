@@ -125,6 +125,7 @@ fn the_systemd_units_pass_its_own_check() {
 fn the_age_follows_the_agents_retention() {
     let home = with_scheduler("crontab", CRONTAB);
     assert!(home.vac(&["schedule", "--older-than", "60d"]).stderr.contains("deletes sessions after 30d"));
+    assert!(home.vac(&["schedule", "--every", "30d"]).exits(2).stderr.contains("shorten --every"));
     home.write(".claude/settings.json", r#"{"cleanupPeriodDays": 7}"#);
     let preview = home.vac(&["schedule"]);
     assert!(preview.stdout.contains("--older-than 3d") && preview.stderr.is_empty());

@@ -1,8 +1,9 @@
-//! `clean` and `prune`: the session resumes, and the saving is real.
+//! `clean`, `prune` and `compact`: the session resumes, and the saving is real.
 
 use std::cell::LazyCell;
 
 use crate::cases::{each, median};
+use crate::request::Request;
 use crate::samples::{self, Sample};
 use crate::stage::{Baseline, Stage};
 use crate::support::claude::Claude;
@@ -21,11 +22,15 @@ enum Keeps {
     PromptOpenings,
 }
 
-const EDITS: [(&[&str], Keeps); 4] = [
+const EDITS: [(&[&str], Keeps); 8] = [
     (&["clean"], Keeps::Dialogue),
     (PRUNE, Keeps::Dialogue),
     (&["prune", "--oldest", "90", "--mode", "hard"], Keeps::PromptOpenings),
     (CLEAN_UNSENT, Keeps::Messages),
+    (&["prune", "--free", "35"], Keeps::Dialogue),
+    (&["compact", "--in-place"], Keeps::Dialogue),
+    (&["compact", "--in-place", "--no-tools"], Keeps::Dialogue),
+    (&["compact", "--in-place", "--keep-last", "3", "--keep-tools", "4"], Keeps::Dialogue),
 ];
 
 #[test]
@@ -104,6 +109,35 @@ fn prune_takes_its_share_off_the_request() {
     let share = median(shares.into_iter().flatten().collect());
     println!("prune --oldest 30 takes a median {share:.1}% off the request");
     assert!((25.0..=35.0).contains(&share));
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn compact_removes_the_traffic_and_every_trace_is_sent() {
+    let traffic_chars = |request: &Request| {
+        let size = |kind, key: &str| {
+            request.blocks_of(kind).iter().map(|block| block[key].to_string().len()).sum::<usize>()
+        };
+        size("tool_use", "input") + size("tool_result", "content")
+    };
+    let shares = each(samples::long_ones().into_iter().map(Sample::named), |sample| {
+        let stage = Stage::new(&sample);
+        let before = stage.baseline(&sample)?.request;
+        stage.apply(&["compact", "--in-place"]);
+        let after = stage.peek().accepted();
+        let text = after.text();
+        let traces: Vec<_> = text.lines().filter(|line| line.starts_with("[vac cut ")).collect();
+        assert_eq!(traces.len() + after.blocks_of("tool_use").len(), before.blocks_of("tool_use").len());
+        assert!(traces.iter().all(|trace| trace.chars().count() <= 100) && !text.contains("(no content)"));
+        Some(
+            100.0
+                - 100.0 * (traffic_chars(&after) + traces.concat().len()) as f64
+                    / traffic_chars(&before) as f64,
+        )
+    });
+    let share = median(shares.into_iter().flatten().collect());
+    println!("compact removes a median {share:.1}% of the tool traffic, traces included");
+    assert!(share >= 90.0);
 }
 
 #[test]

@@ -1,19 +1,12 @@
 //! Turns the content of a row into items, and notes what the API would refuse in it.
 
-use memchr::memmem;
-
+use crate::calls::{Block, is_dialogue_tool, is_persons_answer};
 use crate::json::{Value, quote};
 use crate::lines::Line;
 use crate::media::Media;
 use crate::model::key;
 use crate::{Code, Fault, Item, Kind, Rewrite, Session, Severity, Span, counted, note};
 
-/// Tools through which the agent and the person talk.
-const DIALOGUE_TOOLS: [&str; 3] = ["AskUserQuestion", "ExitPlanMode", "exit_plan_mode"];
-/// How results open that carry the person's own words.
-const DIALOGUE_RESULTS: [&str; 3] = ["The user doesn't want to", "User has answered", "User has approved"];
-/// How older releases pass on a prompt typed during a turn, at the end of a result.
-const QUEUED_IN_RESULT: &[u8] = b"<system-reminder>\\nThe user sent ";
 /// How texts open that the client writes in the person's name.
 const CLIENT_TEXTS: [&str; 8] = [
     "<command-",
@@ -34,6 +27,8 @@ pub struct Half {
     pub key: u64,
     pub id: Span,
     pub block: Span,
+    pub failed: bool,
+    pub loads_tools: bool,
 }
 
 #[derive(Default)]
@@ -162,15 +157,20 @@ impl Reader<'_> {
     fn result(&mut self, block: Value) {
         let [id, content, is_error] = block.pick(["tool_use_id", "content", "is_error"]);
         let key = key(id.inner());
-        self.blocks.results.push(Half { row: self.row, key, id: id.span(), block: block.span() });
+        let loads_tools = content.elements().any(|inner| inner.get("type") == "tool_reference");
+        self.blocks.results.push(Half {
+            row: self.row,
+            key,
+            id: id.span(),
+            block: block.span(),
+            failed: is_error.is_true(),
+            loads_tools,
+        });
 
         let answers = self.blocks.dialogue_calls.contains(&key);
         let output = |reader: &mut Self, text: Value| {
             if text.is_string() && !text.is_blank() {
-                let tail = &text.inner()[text.inner().len().saturating_sub(8 << 10)..];
-                let queued =
-                    tail.ends_with(b"</system-reminder>") && memmem::find(tail, QUEUED_IN_RESULT).is_some();
-                let dialogue = answers || queued || opens_with(text, &DIALOGUE_RESULTS);
+                let dialogue = answers || is_persons_answer(text.inner());
                 reader.name_image(text);
                 reader.session.items.push(Item {
                     key,
@@ -248,12 +248,23 @@ impl Reader<'_> {
     fn call(&mut self, block: Value) {
         let [id, name, input] = block.pick(["id", "name", "input"]);
         let key = key(id.inner());
-        let dialogue = DIALOGUE_TOOLS.iter().any(|tool| name == *tool);
+        let dialogue = is_dialogue_tool(name.inner());
         if dialogue {
             self.blocks.dialogue_calls.push(key);
         }
-        self.blocks.calls.push(Half { row: self.row, key, id: id.span(), block: block.span() });
-        self.session.push_call(self.line.span, id, name, input.or(block), dialogue);
+        self.blocks.calls.push(Half {
+            row: self.row,
+            key,
+            id: id.span(),
+            block: block.span(),
+            failed: false,
+            loads_tools: false,
+        });
+        self.session.push_call(
+            Block { line: self.line.span, span: block.span() },
+            [id, name, input.or(block)],
+            dialogue,
+        );
 
         let name = name.text().unwrap_or_default();
         if name.is_empty() || name.chars().count() > MAX_TOOL_NAME {

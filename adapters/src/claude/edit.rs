@@ -5,8 +5,9 @@ use std::io;
 use serde_json::json;
 
 use super::blocks::{drop_from_reply, text_block};
-use super::{OUTDATED, STARTING_TOKENS, bulk};
+use super::{NO_VERSION, OUTDATED, STARTING_TOKENS, bulk};
 use crate::adapter::copy_title;
+use crate::calls::Removal;
 use crate::intent::{Change, Edit};
 use crate::json::{Value, quote};
 use crate::lines::{for_each_record, with_record};
@@ -32,6 +33,28 @@ pub fn record(record: Value, edits: &[Edit], out: &mut Rewrite) {
         drop_from_reply(content, first.item.alone, goes, out);
     }
     bulk::remove(record, out);
+}
+
+pub fn remove_calls(record: Value, removal: &Removal, out: &mut Rewrite) {
+    let content = record.get("message").get("content");
+    let trace = removal.traces_in(content).map(|text| text_block(&text));
+    let is_emptied = content.elements().all(|block| removal.takes(block));
+    if record.get("type") == "assistant" {
+        let blank = (is_emptied && removal.silences_reply).then(|| text_block(""));
+        return removal.edit_list(content, |_| false, trace.or(blank), out);
+    }
+    if is_emptied {
+        out.remove_members(record, |key| key == "toolUseResult" || key == "sourceToolAssistantUUID");
+        if trace.is_some() { out.set(record, "isMeta", "true") } else { hollow(record, out) }
+    }
+    removal.edit_list(content, |_| false, trace, out);
+}
+
+/// Takes a row out of the conversation, and leaves it in the chain.
+pub fn hollow(record: Value, out: &mut Rewrite) {
+    out.set(record, "type", "\"system\"");
+    out.set(record, "subtype", "\"informational\"");
+    out.set(record, "content", "\"\"");
 }
 
 /// The image or document block that holds `payload`, at the top level or inside a result.
@@ -77,7 +100,7 @@ fn mentioned_image(attachment: Value, edit: &Edit, out: &mut Rewrite) {
 }
 
 /// The client sizes the context from the last reply's usage, and of two rows with one uuid it
-/// takes the later. Cost tools take the earlier. So a copy of the row carries the new size.
+/// takes the later. So a copy of the row carries the new size, and the recorded usage stays.
 pub fn resize(target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {
     let session = target.session;
     if let Some(refusal) = &session.refusal {
@@ -94,10 +117,7 @@ pub fn resize(target: &Target, size: Context, out: &mut Rewrite) -> io::Result<(
         if record.get(STARTING_TOKENS).exists() {
             return out.extend(change);
         }
-        // Older releases put a cost on the row itself.
-        if record.get("costUSD").exists() {
-            change.set(record, "costUSD", "0");
-        }
+        change.set(record, "version", &quote(NO_VERSION));
         change.splices.extend(out.splices.iter().filter(|splice| line.contains(splice.span)).cloned());
         out.insert(line.end, [b"\n", &change.applied_to(record.span(), record.raw())[..]].concat());
     })

@@ -1,5 +1,6 @@
 //! Claude Code: one JSONL transcript a session, whose rows form a tree by `parentUuid`.
 
+mod answers;
 mod blocks;
 mod bulk;
 mod chain;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::calls::Removal;
 use crate::intent::Edit;
 use crate::json::Value;
 use crate::{
@@ -27,6 +29,9 @@ use crate::{
 
 /// On the copy of a reply that carries vac's estimate in place of the recorded usage.
 const STARTING_TOKENS: &str = "vacStartingTokens";
+/// The `version` of that copy. ccusage passes over a row whose version is no number; it would
+/// otherwise count the copy where it is the larger, or has no request id.
+const NO_VERSION: &str = "vac";
 /// On an API error that was recorded before vac changed the conversation.
 const OUTDATED: &str = "vacOutdated";
 
@@ -80,6 +85,10 @@ impl Adapter for Claude {
 
     fn edit_record(&self, record: Value, edits: &[Edit], out: &mut Rewrite) {
         edit::record(record, edits, out);
+    }
+
+    fn remove_calls(&self, record: Value, removal: &Removal, out: &mut Rewrite) {
+        edit::remove_calls(record, removal, out);
     }
 
     fn resize(&self, target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::chain::Chain;
 use super::links::Links;
 use super::rows::{Row, RowKind, Transcript};
-use super::{pairing, refusal};
+use super::{answers, pairing, refusal};
 use crate::context::{self, Reading};
 use crate::lines::for_each_record;
 use crate::{Code, Context, Fault, Kind, Reach, Rewrite, Session, Severity, Source};
@@ -49,8 +49,8 @@ pub fn read(log: &dyn Source) -> io::Result<Session> {
         faults.push(Fault::new(Code::EmptySession, Severity::Note, 0, detail, Rewrite::default()));
     }
 
-    let (boundary, preserved, has_repeats) =
-        (chain.boundary, chain.preserved, chain.by_id.len() < chain.rows.len());
+    let (boundary, preserved, path, has_repeats) =
+        (chain.boundary, chain.preserved, chain.path, chain.by_id.len() < chain.rows.len());
     let mut session = std::mem::take(&mut transcript.session);
     let since = boundary.map_or(0, |boundary| transcript.rows[boundary].number);
     for (fault, wreck) in session.faults.iter_mut().zip(&transcript.wrecks) {
@@ -67,7 +67,7 @@ pub fn read(log: &dyn Source) -> io::Result<Session> {
     for row in rows[..boundary.unwrap_or(0)].iter().filter(|row| !is_listed(row)) {
         session.items[row.items.clone()].iter_mut().for_each(|item| item.reach = Reach::Summarised);
     }
-    attach_results(&mut session, &transcript, &order);
+    answers::attach(&mut session, &transcript, &order, &path);
     let readings = select(&mut session, rows, &order, &preserved, thinking_from);
     if has_repeats || rows.iter().any(|row| row.copy_of.is_some()) {
         link_copies(&mut session, rows);
@@ -83,20 +83,6 @@ fn wreck_severity(fault: &Fault, has_link: bool, is_live: bool, loses_history: b
         _ if is_live && loses_history && fault.severity != Severity::Note => Severity::Error,
         _ if is_live && has_link => fault.severity,
         _ => fault.severity.max(Severity::Warning),
-    }
-}
-
-/// Ties what each result holds to its call. Where an id is used twice, the call that is sent wins.
-fn attach_results(session: &mut Session, transcript: &Transcript, order: &[usize]) {
-    let mut calls: HashMap<u64, usize> =
-        session.calls.iter().enumerate().map(|(at, call)| (call.key, at)).collect();
-    let sent = order.iter().flat_map(|&at| &session.items[transcript.rows[at].items.clone()]);
-    calls.extend(sent.filter(|item| item.kind == Kind::Call).filter_map(|item| Some((item.key, item.call?))));
-    for result in &transcript.blocks.results {
-        let items = session.items[transcript.rows[result.row].items.clone()].iter_mut();
-        items
-            .filter(|item| result.block.contains(item.span))
-            .for_each(|item| item.call = calls.get(&result.key).copied());
     }
 }
 

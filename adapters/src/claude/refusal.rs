@@ -50,7 +50,7 @@ pub fn faults(refusal: &Refusal, rows: &[&Row], log: &dyn Source) -> io::Result<
             let tail = rows.iter().rposition(|row| row.kind == RowKind::Assistant && !row.is_synthetic);
             rows = rows.split_off(tail.map_or(0, |at| at + 1));
             rows.retain(|row| row.is_synthetic);
-            (Code::SyntheticTail, "the session ends in replies that the client made up", &hollow)
+            (Code::SyntheticTail, "the session ends in replies that the client made up", &retire)
         } else {
             return Ok(Vec::new());
         };
@@ -100,15 +100,14 @@ fn drop_server_blocks(record: Value, out: &mut Rewrite) {
     }
 }
 
-/// Takes a row out of the conversation and leaves it in the chain. What the model had begun to
-/// say before an interruption is dialogue, so that row gets an id of the accepted form instead.
-fn hollow(record: Value, out: &mut Rewrite) {
+/// What the model had begun to say before an interruption is dialogue, so that row stays, with an
+/// id of the accepted form.
+fn retire(record: Value, out: &mut Rewrite) {
     let id = record.get("message").get("id");
     if record.get("isApiErrorMessage").is_true()
         || content(record).nth(0).get("text") == "No response requested."
     {
-        out.replace(record.get("type").span(), "\"system\"");
-        out.insert(record.span().end - 1, r#","subtype":"informational","content":"""#);
+        super::edit::hollow(record, out);
     } else if id.is_string() && !id.inner().starts_with(b"msg_") {
         out.insert(id.span().start + 1, "msg_");
     }

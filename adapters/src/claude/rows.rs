@@ -5,9 +5,10 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::blocks::{self, Blocks};
-use super::{OUTDATED, STARTING_TOKENS, bulk};
+use super::{NO_VERSION, OUTDATED, STARTING_TOKENS, bulk};
 use crate::json::{Type, Value};
 use crate::lines::Line;
+use crate::media::Media;
 use crate::model::{self, key};
 use crate::{Bulk, BulkKind, Code, Echo, Fault, ItemId, Kind, Rewrite, Session, Severity, Span, salvage};
 
@@ -161,7 +162,9 @@ impl Transcript {
         if self.session.cwd.is_none() {
             self.session.cwd = cwd.text().map(Into::into);
         }
-        remember(self.session.client_version.get_or_insert_default(), version);
+        if version != NO_VERSION {
+            remember(self.session.client_version.get_or_insert_default(), version);
+        }
 
         let first_item = self.session.items.len();
         let mut row = Row {
@@ -262,7 +265,15 @@ impl Transcript {
             return;
         }
         self.add_bulk(BulkKind::DisplayCopy, line.span, bulk::bytes(record));
-        let [patch, path] = copy.pick(["structuredPatch", "filePath"]);
+        let [patch, path, kind, file] = copy.pick(["structuredPatch", "filePath", "type", "file"]);
+        // Some releases send a PDF in a row of its own, after the one with this copy.
+        if kind == "pdf" {
+            self.session.echoes.push(Echo {
+                of: (Kind::Document, Media::key(file.get("base64"))),
+                span: line.span,
+                blank: None,
+            });
+        }
         if patch.exists() && !path.is_string() {
             let mut mend = Rewrite::default();
             mend.set(copy, "filePath", "\"\"");
@@ -276,7 +287,7 @@ impl Transcript {
 
     fn add_side_row(&mut self, line: Line, kind: Value, record: Value) {
         let whole = line.with_newline();
-        let mut echo = |of| self.session.echoes.push(Echo { of, span: whole, blank: b"" });
+        let mut echo = |of| self.session.echoes.push(Echo { of, span: whole, blank: Some(b"") });
         match kind.inner() {
             b"last-prompt" => {
                 let [leaf, explicit] = record.pick(["leafUuid", "explicit"]);

@@ -2,7 +2,10 @@
 
 use std::io;
 
+use serde_json::json;
+
 use super::read::linked_image;
+use crate::calls::Removal;
 use crate::intent::{Change, Edit};
 use crate::json::{Value, quote};
 use crate::lines::with_record;
@@ -32,9 +35,9 @@ pub fn record(payload: Value, edits: &[Edit], out: &mut Rewrite) {
             (Change::Picture(picture), Some(image)) => {
                 out.replace(span, to_base64_string(&picture.bytes));
                 out.set(image, "mimeType", &quote(&picture.format.media_type()));
-                out.unset(image, "dataUrl");
+                out.remove_members(image, |key| key == "dataUrl");
             }
-            (Change::Drop, _) => out.unset(payload, "reasoningSignature"),
+            (Change::Drop, _) => out.remove_members(payload, |key| key == "reasoningSignature"),
             (Change::Picture(_), None) => {}
         }
     }
@@ -59,6 +62,15 @@ pub fn record(payload: Value, edits: &[Edit], out: &mut Rewrite) {
         None if !notes.is_empty() => out.set(payload, "content", &addition),
         None => {}
     }
+}
+
+/// The record stays, as injected context if it has a trace, and else as an event.
+pub fn remove_calls(payload: Value, removal: &Removal, out: &mut Rewrite) {
+    let replacement = match removal.traces_in(payload) {
+        Some(trace) => json!({ "type": "agent_note", "content": trace }),
+        None => json!({ "type": "session_event", "category": "vac_removed", "context": {} }),
+    };
+    removal.blocks.iter().for_each(|(span, recall)| out.stash(*span, replacement.to_string(), Some(*recall)));
 }
 
 pub fn resize(target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {

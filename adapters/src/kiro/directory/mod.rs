@@ -15,6 +15,7 @@ use tempfile::TempPath;
 use super::SESSIONS;
 use super::lock::Lock;
 use crate::adapter::QUIET;
+use crate::calls::Removal;
 use crate::intent::Edit;
 use crate::json::Value;
 use crate::{
@@ -24,12 +25,17 @@ use crate::{
 
 const LOG: &str = "messages.jsonl";
 const METADATA: &str = "session.json";
+const SUBAGENTS: &str = "sub-executions";
 const LOCK: &str = ".lock";
 
 pub struct Directory;
 
 fn folder(location: &Location) -> &Path {
-    location.log.parent().unwrap_or(&location.root)
+    location.log.ancestors().nth(if is_subagent(location) { 2 } else { 1 }).unwrap_or(&location.root)
+}
+
+fn is_subagent(location: &Location) -> bool {
+    location.log.parent().is_some_and(|parent| parent.ends_with(SUBAGENTS))
 }
 
 fn lock(location: &Location, beside: &Beside) -> Lock {
@@ -76,6 +82,10 @@ impl Adapter for Directory {
     }
 
     fn identify(&self, path: &Path, _: &[u8]) -> Option<Location> {
+        if let Some(subagents) = path.parent().filter(|parent| parent.ends_with(SUBAGENTS)) {
+            let session = self.identify(subagents.parent()?, &[])?;
+            return Some(Location { id: path.file_stem()?.to_str()?.into(), log: path.into(), ..session });
+        }
         let folder = if path.ends_with(LOG) || path.ends_with(METADATA) { path.parent()? } else { path };
         let log = Some(folder.join(LOG)).filter(|log| log.is_file())?;
         let root =
@@ -84,7 +94,7 @@ impl Adapter for Directory {
     }
 
     fn read(&self, location: &Location, log: &dyn Source, beside: &Beside) -> io::Result<Session> {
-        let mut session = read::read(log)?;
+        let mut session = read::read(log, is_subagent(location))?;
         metadata::read(location, beside, &mut session);
         session.faults.extend(lock(location, beside).fault(&folder(location).join(LOCK)));
         Ok(session)
@@ -121,6 +131,10 @@ impl Adapter for Directory {
         edit::record(record.get("payload"), edits, out);
     }
 
+    fn remove_calls(&self, record: Value, removal: &Removal, out: &mut Rewrite) {
+        edit::remove_calls(record.get("payload"), removal, out);
+    }
+
     fn resize(&self, target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {
         edit::resize(target, size, out)
     }
@@ -132,7 +146,7 @@ impl Adapter for Directory {
             let followed = format!("{}:{sequence}", moved(offset.parse().ok()?));
             (followed != text).then(|| FileChange { path, content: Some(followed.into()) })
         };
-        cursors(location).filter_map(follow).collect()
+        cursors(location).filter(|_| !is_subagent(location)).filter_map(follow).collect()
     }
 
     fn fork(&self, target: &Target) -> io::Result<Fork> {
@@ -140,7 +154,7 @@ impl Adapter for Directory {
         let (from, to) = (folder(target.location), folder(target.location).with_file_name(&id));
         let location = Location { id, log: to.join(LOG), root: target.location.root.clone() };
         let side_files =
-            ["sub-executions", "tool-outputs", "snapshots"].map(|name| (from.join(name), to.join(name)));
+            [SUBAGENTS, "tool-outputs", "snapshots"].map(|name| (from.join(name), to.join(name)));
         Ok(Fork { rewrite: metadata::renamed(target, &location), side_files: side_files.into(), location })
     }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
+use crate::calls::{Block, is_dialogue_tool};
 use crate::context::Reading;
 use crate::json::Value;
 use crate::kiro::{invalid_utf8, no_final_newline};
@@ -35,12 +36,13 @@ struct Replay {
     session: Session,
     records: Vec<Record>,
     turns: HashSet<u64>,
+    is_subagent: bool,
 }
 
-pub fn read(log: &dyn Source) -> io::Result<Session> {
-    let mut replay = Replay::default();
+pub fn read(log: &dyn Source, is_subagent: bool) -> io::Result<Session> {
+    let mut replay = Replay { is_subagent, ..Replay::default() };
     for_each_record(log, |line, record| replay.add(line, record))?;
-    let Replay { mut session, records, turns } = replay;
+    let Replay { mut session, records, turns, .. } = replay;
 
     let mut live: Vec<&Record> = Vec::new();
     for record in records.iter().filter(|record| record.execution.is_none_or(|turn| turns.contains(&turn))) {
@@ -109,7 +111,7 @@ impl Replay {
         let first_item = self.session.items.len();
         let mut role = Role::Plain;
         match kind.inner() {
-            _ if nested.is_string() => {}
+            _ if nested.is_string() && !self.is_subagent => {}
             b"user" => {
                 let is_typed = payload.get("_meta").get("kiro").get("syntheticUserMessageReason").is_absent();
                 if is_typed && self.session.title.is_none() {
@@ -129,7 +131,11 @@ impl Replay {
             }
             b"tool_call" => {
                 let [id, name, arguments] = payload.pick(["toolCallId", "toolName", "args"]);
-                self.session.push_call(line.span, id, name, arguments.or(payload), name == "user_input");
+                self.session.push_call(
+                    Block { line: line.span, span: payload.span() },
+                    [id, name, arguments.or(payload)],
+                    is_dialogue_tool(name.inner()),
+                );
             }
             b"tool_result" => self.result(line, payload),
             b"sub_agent_complete" => self.text(line, Kind::Output, payload.get("response")),
@@ -201,8 +207,12 @@ impl Replay {
             }
             None => self.text(line, Kind::Output, content),
         }
-        let call = self.session.recent_call(key(id.inner()));
-        let answers = call.is_some_and(|call| self.session.calls[call].name == "user_input");
+        let call = self.session.answer(
+            key(id.inner()),
+            Block { line: line.span, span: payload.span() },
+            success.raw() == b"false",
+        );
+        let answers = call.is_some_and(|call| is_dialogue_tool(self.session.calls[call].name.as_bytes()));
         for item in &mut self.session.items[first_item..] {
             (item.call, item.dialogue) = (call, answers && item.kind == Kind::Output);
         }

@@ -1,6 +1,7 @@
 //! Changes to entries. A tool's output is stored twice, and both copies change in step.
 
 use super::schema::text_block;
+use crate::calls::Removal;
 use crate::intent::{Change, Edit};
 use crate::json::{Value, quote};
 use crate::{Kind, Picture, Rewrite, Span, note};
@@ -30,6 +31,30 @@ pub fn record(record: Value, edits: &[Edit], out: &mut Rewrite) {
     }
 }
 
+/// Traces go in the reply, so that the replies around a result that goes can be merged.
+pub fn remove_calls(record: Value, removal: &Removal, out: &mut Rewrite) {
+    let data = record.get("data");
+    for content in
+        data.get("messages_snapshot").elements().chain([data]).map(|message| message.get("content"))
+    {
+        let gone: Vec<_> = content
+            .elements()
+            .filter(|&block| removal.takes(block))
+            .map(|block| block.get("data").get("toolUseId").raw())
+            .collect();
+        if !gone.is_empty() {
+            let is_blank = |block: Value| block.get("kind") == "text" && block.get("data").is_blank();
+            removal.edit_list(
+                content,
+                is_blank,
+                removal.traces_in(content).map(|text| text_block(&text)),
+                out,
+            );
+            out.remove_members(data.get("results"), |id| gone.contains(&id.raw()));
+        }
+    }
+}
+
 fn change_block(block: Value, copies: Value, edit: &Edit, out: &mut Rewrite) {
     let payload = edit.payload.span();
     let result = block.get("data");
@@ -40,6 +65,9 @@ fn change_block(block: Value, copies: Value, edit: &Edit, out: &mut Rewrite) {
         ),
         _ => (block, None),
     };
+    if block.get("kind") == "json" && block.get("data").span() != payload {
+        return change_mcp_part(block.get("data"), twin.map(|twin| twin.get("Json")), edit, out);
+    }
     match &edit.change {
         Change::Stub { json, recall } if edit.item.kind == Kind::Output => {
             out.replace_around(block.span(), payload, format!(r#"{{"kind":"text","data":{json}}}"#), *recall);
@@ -58,6 +86,21 @@ fn change_block(block: Value, copies: Value, edit: &Edit, out: &mut Rewrite) {
         }
         Change::Drop => {}
     }
+}
+
+fn change_mcp_part(response: Value, twin: Option<Value>, edit: &Edit, out: &mut Rewrite) {
+    let Some((position, part)) = response.get("content").element_around(edit.payload.span()) else { return };
+    let (json, recall) = match &edit.change {
+        Change::Stub { json, recall } => (json.clone(), *recall),
+        Change::Note { text, recall } => (quote(text), *recall),
+        _ => return,
+    };
+    let replacement = format!(r#"{{"type":"text","text":{json}}}"#);
+    twin.map(|twin| twin.get("content").nth(position))
+        .iter()
+        .filter(|twin| twin.exists())
+        .for_each(|twin| out.replace(twin.span(), replacement.clone()));
+    out.replace_around(part.span(), edit.payload.span(), replacement, recall);
 }
 
 /// The second copy of a result's block: an item of a success, or the text of an error.

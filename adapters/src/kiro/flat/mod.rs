@@ -14,6 +14,7 @@ use jiff::Timestamp;
 
 use super::SESSIONS;
 use super::lock::Lock;
+use crate::calls::Removal;
 use crate::intent::Edit;
 use crate::json::Value;
 use crate::lines::{first_record_is, with_object};
@@ -96,6 +97,10 @@ impl Adapter for Flat {
 
     fn edit_record(&self, record: Value, edits: &[Edit], out: &mut Rewrite) {
         edit::record(record, edits, out);
+    }
+
+    fn remove_calls(&self, record: Value, removal: &Removal, out: &mut Rewrite) {
+        edit::remove_calls(record, removal, out);
     }
 
     fn resize(&self, target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {

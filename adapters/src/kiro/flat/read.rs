@@ -6,6 +6,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::{schema, turns};
+use crate::calls::Block;
 use crate::json::Value;
 use crate::kiro::{invalid_utf8, no_final_newline};
 use crate::lines::{Line, for_each_record};
@@ -22,7 +23,8 @@ pub struct Message {
     pub in_snapshot: bool,
     /// The key and the id of each call, or the key and the block of each result.
     pub halves: Vec<(u64, Span)>,
-    content: Span,
+    pub content: Span,
+    pub is_empty: bool,
     id: Option<u64>,
     items: Range<ItemId>,
     previous: Option<usize>,
@@ -110,7 +112,7 @@ impl Replay {
                     self.session.echoes.push(Echo {
                         of: (Kind::Input, key(id.inner())),
                         span: copy.get("tool").span(),
-                        blank: b"null",
+                        blank: Some(b"null"),
                     });
                 }
             }
@@ -170,13 +172,17 @@ impl Replay {
                 b"toolUse" => {
                     let [id, name, input] = data.pick(["toolUseId", "name", "input"]);
                     halves.push((key(id.inner()), id.span()));
-                    self.session.push_call(line.span, id, name, input, false);
+                    self.session.push_call(
+                        Block { line: line.span, span: block.span() },
+                        [id, name, input],
+                        false,
+                    );
                     self.name_image_source(input);
                 }
                 b"toolResult" => {
                     let key = key(data.get("toolUseId").inner());
                     halves.push((key, block.span()));
-                    self.result(line, key, data.get("content"));
+                    self.result(line, key, block);
                 }
                 _ => {}
             }
@@ -193,6 +199,7 @@ impl Replay {
             in_snapshot,
             halves,
             content: content.span(),
+            is_empty: content.length() == 0,
             id,
             items,
             previous,
@@ -209,12 +216,36 @@ impl Replay {
         }
     }
 
-    fn result(&mut self, line: Line, key: u64, content: Value) {
-        let call = self.session.recent_call(key);
+    fn result(&mut self, line: Line, key: u64, result: Value) {
+        let [content, status] = result.get("data").pick(["content", "status"]);
+        let call =
+            self.session.answer(key, Block { line: line.span, span: result.span() }, status == "error");
         for block in content.elements() {
             let [kind, data] = block.pick(["kind", "data"]);
             if kind == "image" {
                 self.session.items.push(Item { call, ..image(line, data) });
+            } else if kind == "json" && data.get("content").elements().any(|part| part.get("type") == "image")
+            {
+                // An MCP server's response, which Kiro stores whole and sends as JSON.
+                for [kind, text, data, media_type] in
+                    data.get("content").elements().map(|part| part.pick(["type", "text", "data", "mimeType"]))
+                {
+                    if kind == "image" && data.is_string() {
+                        let item = Item::media(
+                            Kind::Image,
+                            line.span,
+                            data,
+                            Media { as_text: true, ..Media::probe(data, media_type) },
+                        );
+                        self.session.items.push(Item { call, ..item });
+                    } else if text.is_string() {
+                        self.session.items.push(Item {
+                            call,
+                            key,
+                            ..Item::new(Kind::Output, line.span, text)
+                        });
+                    }
+                }
             } else if data.exists() {
                 self.session.items.push(Item { call, key, ..Item::new(Kind::Output, line.span, data) });
             }

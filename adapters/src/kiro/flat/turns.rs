@@ -55,7 +55,51 @@ pub fn faults(live: &[&Message], log: &dyn Source) -> io::Result<Vec<Fault>> {
             }
         }
     }
+    faults.extend(empty_messages(live));
     Ok(faults)
+}
+
+/// An empty user message goes, and the replies around it become one. Any other gets a note.
+fn empty_messages(live: &[&Message]) -> Vec<Fault> {
+    let adjoin = |a: &Message, b: &Message| {
+        a.in_snapshot == b.in_snapshot
+            && a.is_user != b.is_user
+            && b.number == a.number + u32::from(!a.in_snapshot)
+    };
+    let joins = |at: usize| {
+        at > 0
+            && at + 1 < live.len()
+            && live[at].is_user
+            && live[at].is_empty
+            && adjoin(live[at - 1], live[at])
+            && adjoin(live[at], live[at + 1])
+    };
+    let (mut faults, mut has_blocks) = (Vec::new(), false);
+    for (at, message) in live.iter().enumerate() {
+        let mend = if joins(at) {
+            let (before, after) = (live[at - 1], live[at + 1]);
+            has_blocks = !before.is_empty || (has_blocks && at >= 2 && joins(at - 2));
+            Rewrite::replacing(
+                Span::new(before.content.end - 1, after.content.start + 1),
+                if has_blocks && !after.is_empty { "," } else { "" },
+            )
+        } else if !message.is_empty || joins(at + 1) || (at > 0 && joins(at - 1)) {
+            continue;
+        } else {
+            Rewrite::replacing(
+                message.content,
+                format!("[{}]", text_block(&note::plain("left this message empty"))),
+            )
+        };
+        faults.push(Fault::new(
+            Code::BlankText,
+            Severity::Warning,
+            message.number,
+            "a message is empty",
+            mend,
+        ));
+    }
+    faults
 }
 
 enum Filler<'a> {

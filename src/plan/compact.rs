@@ -1,0 +1,150 @@
+//! `compact`: removes the tool traffic, and keeps the dialogue.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde_json::json;
+use vac_adapters::note::TRACE_CHARS;
+use vac_adapters::{Intent, Item, Keep, Kind, Session, Source, counted};
+
+use super::traffic::{is_essential, message_numbers};
+use super::{Plan, Revision, clean};
+use crate::{OrFail, Result, text};
+
+#[derive(Clone, Copy)]
+pub struct Policy {
+    /// Calls in this many of the newest messages stay.
+    pub keep_last: usize,
+    /// So do this many of the newest calls before those.
+    pub keep_tools: usize,
+    /// Of calls with the same tool and input, only the newest counts toward `keep_tools`.
+    pub unique_tools: bool,
+    pub traces: bool,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { keep_last: 0, keep_tools: 0, unique_tools: false, traces: true }
+    }
+}
+
+impl Policy {
+    /// The calls that go. `identity` is the same for calls that repeat each other.
+    fn select(
+        &self,
+        session: &Session,
+        spared: impl Fn(&Item) -> bool,
+        identity: impl Fn(&Item) -> u64,
+    ) -> BTreeSet<usize> {
+        let numbers = message_numbers(session);
+        let kept_from = numbers.last().map_or(0, |last| (last + 1).saturating_sub(self.keep_last));
+        let items = || session.sent_items().map(|(_, item)| item).zip(&numbers);
+        let must_stay = |(item, number): &(&Item, &usize)| {
+            **number >= kept_from || spared(item) || is_essential(session, item)
+        };
+        let staying: HashSet<_> = items().filter(must_stay).filter_map(|(item, _)| item.call).collect();
+        let mut calls: Vec<_> = items()
+            .map(|(item, _)| item)
+            .filter(|item| item.kind == Kind::Call && item.call.is_some_and(|call| !staying.contains(&call)))
+            .collect();
+        calls.reverse();
+        let mut seen = HashSet::new();
+        let newest: HashSet<_> = calls
+            .iter()
+            .filter(|item| !self.unique_tools || seen.insert(identity(item)))
+            .take(self.keep_tools)
+            .map(|item| item.call)
+            .collect();
+        calls.iter().filter(|item| !newest.contains(&item.call)).filter_map(|item| item.call).collect()
+    }
+
+    fn tokens_without(&self, session: &Session, removed: &BTreeSet<usize>) -> u64 {
+        let context = &session.context;
+        let goes = |item: &Item| {
+            (item.kind == Kind::Thinking && !removed.is_empty())
+                || item.call.is_some_and(|call| removed.contains(&call))
+        };
+        let freed: u64 = session
+            .sent_items()
+            .filter(|(_, item)| goes(item))
+            .map(|(_, item)| context.tokens_of(item))
+            .sum();
+        let traces =
+            if self.traces { context.tokens_of_text((removed.len() * TRACE_CHARS) as u64) } else { 0 };
+        (context.tokens + traces).saturating_sub(freed)
+    }
+
+    /// About how large the context would be afterwards.
+    pub fn forecast(&self, session: &Session) -> u64 {
+        self.tokens_without(session, &self.select(session, |_| false, |item| item.span.start))
+    }
+}
+
+pub fn plan(mut revision: Revision<'_>, policy: Policy) -> Result<Plan<'_>> {
+    let session = &revision.session;
+    let mut identities = std::collections::HashMap::new();
+    for (_, item) in session.sent_items().filter(|(_, item)| item.kind == Kind::Call) {
+        let input = revision.draft.read(item.span).or_fail("read", &revision.source().location.log)?;
+        identities.insert(
+            item.span,
+            std::hash::BuildHasher::hash_one(
+                &foldhash::fast::FixedState::default(),
+                (session.call_of(item).map(|call| &call.name), input),
+            ),
+        );
+    }
+    let select = |policy: Policy| policy.select(session, revision.spared(), |item| identities[&item.span]);
+    let removed = select(policy);
+    // A result whose call is not sent, such as a subagent's report, has no pair to remove.
+    let is_loose = |item: &Item| {
+        item.kind == Kind::Output
+            && !item.dialogue
+            && item.call.is_none()
+            && policy.keep_last + policy.keep_tools == 0
+    };
+    let loose: Vec<_> = session
+        .sent_items()
+        .filter(|(_, item)| is_loose(item))
+        .map(|(id, _)| Intent::Shorten(id, Keep::Opening(0)))
+        .collect();
+    if removed.is_empty() {
+        revision.remarks.push("No tool traffic is left to remove.".into());
+        return revision.finish("compact");
+    }
+
+    let bare = Policy { keep_last: 0, keep_tools: 0, ..policy };
+    let price = |policy: Policy| policy.tokens_without(session, &select(policy));
+    let ladder = |rungs: [usize; 4], with: &dyn Fn(usize) -> Policy| {
+        rungs.map(|count| (count, price(with(count)).saturating_sub(price(bare))))
+    };
+    let last = ladder([2, 5, 10, 20], &|keep_last| Policy { keep_last, ..bare });
+    let tools = ladder([1, 3, 5, 10], &|keep_tools| Policy { keep_tools, ..bare });
+    let traces =
+        price(Policy { traces: true, ..policy }).saturating_sub(price(Policy { traces: false, ..policy }));
+    let show = |ladder: [(usize, u64); 4]| {
+        ladder.map(|(count, tokens)| format!("{count} adds ~{}", text::tokens(tokens))).join(", ")
+    };
+    let list =
+        |ladder: [(usize, u64); 4]| ladder.map(|(count, tokens)| json!({ "n": count, "tokens": tokens }));
+    revision.details.insert(
+        "costs".into(),
+        json!({ "keep_last": list(last), "keep_tools": list(tools), "traces": traces }),
+    );
+    revision.remarks.push(format!(
+        "In tokens: --keep-last {}; --keep-tools {}. Traces take ~{}.",
+        show(last),
+        show(tools),
+        text::tokens(traces)
+    ));
+
+    let calls = counted(removed.len(), "tool call");
+    revision.changes.push(if policy.traces {
+        format!("replace {calls} with a one-line trace")
+    } else {
+        format!("remove {calls}")
+    });
+    revision.apply(&loose)?;
+    revision.remove_calls(&Vec::from_iter(removed), policy.traces)?;
+    clean::remove_unsent(&mut revision)?;
+    revision.settle()?;
+    revision.finish("compact")
+}

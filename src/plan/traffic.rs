@@ -1,0 +1,155 @@
+//! A session's tool traffic as the rankers see it, and their verdicts as intents.
+
+use std::collections::HashMap;
+use std::io;
+
+use vac_adapters::intent::text_at;
+use vac_adapters::json::Scanner;
+use vac_adapters::note::Stub;
+use vac_adapters::{Context, Intent, Item, ItemId, Keep, Kind, Session, Source};
+
+use crate::rank::{Exchange, Field, Said, Traffic, Verdict};
+
+pub struct SessionTraffic {
+    pub traffic: Traffic,
+    /// For each exchange: its call in the session, and the item of each field that has one.
+    origins: Vec<(usize, Vec<Option<ItemId>>)>,
+}
+
+/// For each sent item, the number of the message that it is part of. A result is no message.
+pub fn message_numbers(session: &Session) -> Vec<usize> {
+    let (mut number, mut previous) = (0, None);
+    let numbered = session.sent_items().map(|(_, item)| {
+        let speaker = match item.kind {
+            Kind::Reply | Kind::Thinking | Kind::Call | Kind::Input => Some(false),
+            Kind::Notice => previous,
+            _ if item.call.is_some() => None,
+            _ => Some(true),
+        };
+        number += usize::from(speaker.is_some() && speaker != previous);
+        previous = speaker;
+        number
+    });
+    numbered.collect()
+}
+
+/// Calls that have to stay whole, whatever is asked.
+pub fn is_essential(session: &Session, item: &Item) -> bool {
+    item.dialogue || session.call_of(item).is_some_and(|call| call.answer.is_none() || call.loads_tools)
+}
+
+impl SessionTraffic {
+    pub fn load(
+        session: &Session,
+        log: &dyn Source,
+        context: &Context,
+        spared: impl Fn(&Item) -> bool,
+    ) -> io::Result<Self> {
+        let (mut traffic, mut origins, mut exchanges) = (Traffic::default(), Vec::new(), HashMap::new());
+        let thinking = |item: &Item| {
+            if item.kind == Kind::Thinking { context.bytes_of_tokens(context.tokens_of(item)) } else { 0 }
+        };
+        let mut later_thinking: u64 = session.sent_items().map(|(_, item)| thinking(item)).sum();
+        let (numbers, mut inputs) = (message_numbers(session), HashMap::new());
+        inputs.extend(
+            session
+                .sent_items()
+                .filter(|(_, item)| item.kind == Kind::Input)
+                .map(|(id, item)| (item.span, id)),
+        );
+
+        for ((id, item), number) in session.sent_items().zip(&numbers) {
+            later_thinking -= thinking(item);
+            let field = |key, text: &str, item: Option<&Item>| Field {
+                key,
+                text: Stub::parse(text).body.into(),
+                media_bytes: item
+                    .filter(|item| item.media.is_some())
+                    .map(|item| context.bytes_of_tokens(context.tokens_of(item))),
+                can_shrink: item.is_some_and(|item| !item.fixed && !item.dialogue),
+                bonus_bytes: later_thinking,
+            };
+            if matches!(item.kind, Kind::Prompt | Kind::Reply | Kind::Summary) {
+                traffic.dialogue.push(Said {
+                    by_user: item.kind != Kind::Reply,
+                    text: text_at(log, item.span)?,
+                    after_calls: traffic.calls.len(),
+                });
+            }
+            let is_result = item.kind == Kind::Output || item.media.is_some();
+            if item.call.is_none() && item.kind != Kind::Output {
+                continue;
+            }
+            // A result whose call was summarised away stands for itself.
+            let at = *exchanges.entry(item.call.ok_or(id)).or_insert_with(|| {
+                let call = session.call_of(item);
+                let tool = call.map(|call| call.name.clone()).unwrap_or_default();
+                traffic.calls.push(Exchange {
+                    tool,
+                    failed: call.is_some_and(|call| call.failed),
+                    ..Exchange::default()
+                });
+                origins.push((item.call.unwrap_or(usize::MAX), Vec::new()));
+                origins.len() - 1
+            });
+            let (exchange, items) = (&mut traffic.calls[at], &mut origins[at].1);
+            exchange.pinned |= spared(item) || is_essential(session, item);
+            exchange.messages_after = numbers[numbers.len() - 1] - number;
+            if is_result {
+                let text = if item.media.is_some() { String::new() } else { text_at(log, item.span)? };
+                exchange.fields.push(field(None, &text, Some(item)));
+                items.push(Some(id));
+            } else if let (Kind::Call, Some(call)) = (item.kind, session.call_of(item)) {
+                exchange.path =
+                    call.target.filter(|_| call.target_is_path).map(|path| text_at(log, path)).transpose()?;
+                let (bytes, mut scanner) = (log.read(item.span)?, Scanner::default());
+                for (key, value) in
+                    scanner.scan(&bytes, item.span.start).iter().flat_map(|input| input.root().strings())
+                {
+                    let long = inputs.get(&value.span()).copied();
+                    exchange.fields.push(field(
+                        Some(key.text().unwrap_or_default().into()),
+                        &value.text().unwrap_or_default(),
+                        long.map(|id| &session.items[id]),
+                    ));
+                    items.push(long);
+                }
+            }
+        }
+        traffic.pin_recent();
+        Ok(Self { traffic, origins })
+    }
+
+    /// Each with the exchange that it is about.
+    pub fn intents<'a>(
+        &'a self,
+        session: &'a Session,
+        verdicts: &'a [Verdict],
+    ) -> impl Iterator<Item = (usize, Intent)> + 'a {
+        let shortened =
+            verdicts.iter().zip(&self.origins).enumerate().filter(|(_, (verdict, _))| !verdict.drops_call);
+        shortened.flat_map(move |(at, (verdict, (_, items)))| {
+            verdict.excerpts.iter().zip(items).filter_map(move |(excerpt, item)| {
+                let (excerpt, id) = (excerpt.clone()?, (*item)?);
+                Some((
+                    at,
+                    if session.items[id].media.is_some() {
+                        Intent::RemoveMedia(id)
+                    } else {
+                        Intent::Shorten(id, Keep::Excerpt(excerpt))
+                    },
+                ))
+            })
+        })
+    }
+
+    /// The session's calls that go whole.
+    pub fn dropped(&self, verdicts: &[Verdict]) -> Vec<usize> {
+        verdicts
+            .iter()
+            .zip(&self.origins)
+            .filter(|(verdict, (call, _))| verdict.drops_call && *call != usize::MAX)
+            .map(|(_, (call, _))| *call)
+            .collect()
+    }
+}

@@ -1,0 +1,258 @@
+//! Spends a budget on the traffic: pins first, a stub for each field, an index of the identifiers
+//! that would vanish, and then the stretches in the order of their scores.
+
+use std::collections::BTreeMap;
+
+use vac_adapters::note::{self, MEDIA_NOTE_BYTES, STUB_BYTES};
+
+use super::lines::{Lines, Part};
+use super::value::{self, Stretch};
+use super::{Reason, Traffic, Verdict};
+
+/// The most that the index takes of the room that the stubs leave.
+const INDEX_SHARE: f64 = 0.5;
+/// Where room is short, the index may still take this share of all that can be freed.
+const LEAST_INDEX_SHARE: f64 = 0.12;
+const GAP: &str = "…\n";
+const INDEX_OPENING: &str = "[names:";
+/// Fewer repeated lines than this stay where they are, since a gap would cost more than it saves.
+const MIN_REPEAT: usize = 3;
+/// A field is not cut for less.
+const MIN_GAIN_BYTES: u64 = 40;
+/// The rank of what stays in any case.
+const ALWAYS: usize = 0;
+const NEVER: usize = usize::MAX;
+
+/// Verdicts that free `wanted_bytes` of text, or as much as the pins allow. An excerpt opens with
+/// up to `max_opening` characters of its field where there is room. `scores` come from a
+/// [`super::Ranker`], in place of the local one.
+pub fn to_budget(
+    traffic: &Traffic,
+    wanted_bytes: u64,
+    max_opening: usize,
+    scores: Option<&[f64]>,
+) -> Vec<Verdict> {
+    let all = Lines::of(traffic);
+    let mut stretches = value::stretches(traffic, &all, scores);
+    // Of equals, the newest first: it is the copy of a repeated line that stays.
+    stretches.reverse();
+    stretches.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let mut plan = Plan::new(traffic, &all, stretches, max_opening);
+    let most = plan.freed(0);
+    let (room, least_index) = (most.saturating_sub(wanted_bytes), (most as f64 * LEAST_INDEX_SHARE) as u64);
+    // A goal that is missed anyway is not worth the loss of every name.
+    let index =
+        if room == 0 { least_index } else { ((room as f64 * INDEX_SHARE) as u64).max(room.min(least_index)) };
+    plan.choose_index(index);
+    let ranks: Vec<_> = (1..=plan.stretches.len()).collect();
+    let kept = if wanted_bytes == 0 {
+        NEVER
+    } else {
+        ranks.partition_point(|&kept| plan.freed(kept) >= wanted_bytes)
+    };
+    plan.verdicts(kept)
+}
+
+struct Plan<'a> {
+    traffic: &'a Traffic,
+    all: &'a Lines<'a>,
+    /// Best first. The first has rank 1.
+    stretches: Vec<Stretch>,
+    /// A line stays if this many stretches do. `NEVER` for a repeat of what ranks higher.
+    line_ranks: Vec<usize>,
+    media_ranks: Vec<usize>,
+    /// An identifier needs no index entry if this many stretches stay.
+    word_ranks: Vec<usize>,
+    /// For each part: the identifiers that it lists while no line holds them.
+    index: Vec<Vec<usize>>,
+    max_opening: usize,
+}
+
+impl<'a> Plan<'a> {
+    fn new(
+        traffic: &'a Traffic,
+        all: &'a Lines<'a>,
+        mut stretches: Vec<Stretch>,
+        max_opening: usize,
+    ) -> Self {
+        let mut plan = Self {
+            traffic,
+            all,
+            stretches: Vec::new(),
+            line_ranks: vec![NEVER; all.lines.len()],
+            media_ranks: vec![ALWAYS; all.parts.len()],
+            word_ranks: vec![NEVER; all.words.len()],
+            index: vec![Vec::new(); all.parts.len()],
+            max_opening,
+        };
+        let mut is_kept = vec![false; all.distinct_lines()];
+        all.said.iter().flatten().for_each(|&word| plan.word_ranks[word] = ALWAYS);
+        for line in all
+            .parts
+            .iter()
+            .filter(|part| !plan.is_open(part))
+            .flat_map(|part| part.lines.clone())
+            .collect::<Vec<_>>()
+        {
+            plan.keep(line, ALWAYS, &mut is_kept);
+        }
+        stretches.retain(|stretch| plan.is_open(&all.parts[stretch.part]));
+        for (stretch, rank) in stretches.iter_mut().zip(1..) {
+            plan.media_ranks[stretch.part] = rank;
+            let lines: Vec<_> = stretch
+                .lines
+                .clone()
+                .map(|line| (line, all.lines[line].content.is_none_or(|id| is_kept[id])))
+                .collect();
+            let mut repeats = 0;
+            for run in lines.chunk_by(|a, b| a.1 == b.1) {
+                let distinct = run.iter().filter(|(line, _)| all.lines[*line].content.is_some()).count();
+                if run[0].1 && (distinct >= MIN_REPEAT || (distinct > 0 && run.len() == lines.len())) {
+                    repeats += run.len();
+                } else {
+                    run.iter().for_each(|(line, _)| plan.keep(*line, rank, &mut is_kept));
+                }
+            }
+            if repeats * 2 > lines.len() {
+                stretch.reason = Reason::Superseded;
+            }
+        }
+        Self { stretches, ..plan }
+    }
+
+    fn is_open(&self, part: &Part) -> bool {
+        part.field.can_shrink
+            && !self.traffic.calls[part.call].pinned
+            && part.bytes > STUB_BYTES + MIN_GAIN_BYTES
+    }
+
+    fn keep(&mut self, line: usize, rank: usize, is_kept: &mut [bool]) {
+        self.line_ranks[line] = rank;
+        self.all.lines[line].content.into_iter().for_each(|id| is_kept[id] = true);
+        self.all
+            .words_of(line)
+            .iter()
+            .for_each(|&word| self.word_ranks[word] = self.word_ranks[word].min(rank));
+    }
+
+    /// Each identifier is listed by the last field that holds it.
+    fn choose_index(&mut self, mut room: u64) {
+        let mut holders = vec![(0, 0); self.all.words.len()];
+        for (at, part) in self.all.parts.iter().enumerate() {
+            part.lines
+                .clone()
+                .flat_map(|line| self.all.words_of(line))
+                .for_each(|&word| holders[word] = (at, holders[word].1 + 1));
+        }
+        let score = |word: usize| {
+            value::word_score(
+                self.all.words[word],
+                self.traffic.calls.len() - self.all.parts[holders[word].0].call,
+                holders[word].1,
+            )
+        };
+        let mut words: Vec<_> = (0..holders.len())
+            .filter(|&word| self.word_ranks[word] != ALWAYS)
+            .map(|word| (score(word), word))
+            .collect();
+        words.sort_by(|a, b| b.0.total_cmp(&a.0));
+        for (_, word) in words {
+            let list = &mut self.index[holders[word].0];
+            let bytes =
+                self.all.words[word].len() + 1 + if list.is_empty() { INDEX_OPENING.len() + 1 } else { 0 };
+            let Some(left) = room.checked_sub(bytes as u64) else { break };
+            room = left;
+            list.push(word);
+        }
+        self.index.iter_mut().for_each(|list| list.sort_unstable());
+    }
+
+    /// Hands over the pieces of a part's excerpt, each with its size, if `kept` stretches stay.
+    fn excerpt(&self, at: usize, kept: usize, mut emit: impl FnMut(&str, u64)) {
+        let part = &self.all.parts[at];
+        let mut in_gap = false;
+        for line in part.lines.clone() {
+            let (text, bytes) = (self.all.lines[line].text, self.all.lines[line].bytes);
+            if self.line_ranks[line] <= kept {
+                if in_gap {
+                    emit(GAP, GAP.len() as u64 + 1);
+                }
+                emit(text, bytes);
+            } else if line == part.lines.start && self.wants_opening(part) {
+                let opening = note::opening(text, self.max_opening);
+                emit(opening, opening.len() as u64 + 1);
+            }
+            in_gap = self.line_ranks[line] > kept;
+        }
+        let mut listed = self.index[at].iter().filter(|&&word| self.word_ranks[word] > kept).peekable();
+        if listed.peek().is_some() {
+            let words = listed.flat_map(|&word| [" ", self.all.words[word]]);
+            [INDEX_OPENING]
+                .into_iter()
+                .chain(words)
+                .chain(["]"])
+                .for_each(|text| emit(text, text.len() as u64));
+        }
+    }
+
+    /// A command has to stay recognisable, and a failure has to say what failed.
+    fn wants_opening(&self, part: &Part) -> bool {
+        let is_subject =
+            part.field.key.as_ref().map(|key| vac_adapters::calls::is_subject_key(key.as_bytes()));
+        is_subject.unwrap_or(self.traffic.calls[part.call].failed)
+    }
+
+    /// What cutting a part frees. `None` if it stays whole.
+    fn gain(&self, at: usize, kept: usize) -> Option<u64> {
+        let part = Some(&self.all.parts[at]).filter(|part| self.is_open(part))?;
+        if part.field.media_bytes.is_some() {
+            return part.bytes.checked_sub(MEDIA_NOTE_BYTES).filter(|_| self.media_ranks[at] > kept);
+        }
+        let mut left = STUB_BYTES;
+        self.excerpt(at, kept, |_, bytes| left += bytes);
+        part.bytes.checked_sub(left).filter(|gain| *gain >= MIN_GAIN_BYTES)
+    }
+
+    fn freed(&self, kept: usize) -> u64 {
+        let gains = (0..self.all.parts.len())
+            .filter_map(|at| Some((self.gain(at, kept)?, self.all.parts[at].field.bonus_bytes)));
+        let (gained, bonus) =
+            gains.fold((0, 0), |(gained, best), (gain, bonus)| (gained + gain, bonus.max(best)));
+        gained + bonus
+    }
+
+    fn verdicts(&self, kept: usize) -> Vec<Verdict> {
+        let mut verdicts: Vec<_> = self
+            .traffic
+            .calls
+            .iter()
+            .map(|call| call.kept(if call.pinned { Reason::Pinned } else { Reason::Kept }))
+            .collect();
+        let mut first_part = 0;
+        for (at, part) in self.all.parts.iter().enumerate() {
+            first_part = if self.all.parts[first_part].call == part.call { first_part } else { at };
+            if kept != NEVER && self.gain(at, kept).is_some() {
+                let mut excerpt = String::new();
+                self.excerpt(at, kept, |text, _| excerpt += text);
+                verdicts[part.call].excerpts[at - first_part] = Some(excerpt);
+            }
+        }
+        // A call's reason is the one that took the most lines from it.
+        let mut tallies = vec![BTreeMap::new(); verdicts.len()];
+        for stretch in &self.stretches {
+            let cut = stretch.lines.clone().filter(|&line| self.line_ranks[line] > kept).count();
+            *tallies[self.all.parts[stretch.part].call].entry(stretch.reason).or_insert(0) += cut;
+        }
+        for (verdict, tally) in verdicts
+            .iter_mut()
+            .zip(tallies)
+            .filter(|(verdict, _)| verdict.excerpts.iter().any(Option::is_some))
+        {
+            verdict.reason = tally
+                .into_iter()
+                .max_by_key(|(_, lines)| *lines)
+                .map_or(Reason::OldOutput, |(reason, _)| reason);
+        }
+        verdicts
+    }
+}

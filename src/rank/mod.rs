@@ -1,0 +1,112 @@
+//! Deciding which tool traffic stays, whatever format it came from.
+//!
+//! [`Traffic`] goes in, and a [`Verdict`] for each call comes out. The local ranker needs no model.
+//! A [`Ranker`] can take its place, and a [`Judge`] decides by thresholds in place of a budget.
+
+mod budget;
+mod identifiers;
+mod lines;
+mod threshold;
+mod value;
+
+use serde::Serialize;
+use vac_adapters::Purpose;
+
+pub use budget::to_budget;
+pub use threshold::{Judge, Judgement, Thresholds, by_threshold};
+
+use crate::Result;
+
+/// How many of the newest calls always stay.
+const NEWEST_CALLS: usize = 3;
+
+#[derive(Default)]
+pub struct Traffic {
+    pub calls: Vec<Exchange>,
+    pub dialogue: Vec<Said>,
+}
+
+pub struct Said {
+    pub by_user: bool,
+    pub text: String,
+    /// How many calls came before it.
+    pub after_calls: usize,
+}
+
+/// A call and its result.
+#[derive(Default)]
+pub struct Exchange {
+    pub tool: String,
+    /// The file that it works on.
+    pub path: Option<String>,
+    pub fields: Vec<Field>,
+    pub failed: bool,
+    /// It is unanswered, loads a tool, is dialogue, or is otherwise needed whole.
+    pub pinned: bool,
+    /// How many messages follow its result.
+    pub messages_after: usize,
+}
+
+/// One string of a call's arguments, or one block of its result.
+#[derive(Default)]
+pub struct Field {
+    /// The argument's name. `None` for the result.
+    pub key: Option<String>,
+    pub text: String,
+    /// For an image or document: its cost, in bytes of text.
+    pub media_bytes: Option<u64>,
+    pub can_shrink: bool,
+    /// What else is freed if this is the first thing to change, in bytes of text: later thinking.
+    pub bonus_bytes: u64,
+}
+
+/// Says how much each call is still worth, from 0 to 1.
+pub trait Ranker: Sync {
+    /// One score for each of `traffic.calls`.
+    fn rank(&self, traffic: &Traffic) -> Result<Vec<f64>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// Later calls show the same lines, or have replaced them.
+    Superseded,
+    ColdFile,
+    OldOutput,
+    OldInput,
+    OldMedia,
+    RankedLow,
+    Pinned,
+    Kept,
+}
+
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    /// The call and its result go whole.
+    pub drops_call: bool,
+    pub reason: Reason,
+    /// For each field: what stays of it, or `None` if it stays whole.
+    pub excerpts: Vec<Option<String>>,
+}
+
+impl Exchange {
+    pub fn purpose(&self) -> Purpose {
+        Purpose::of(&self.tool)
+    }
+
+    fn kept(&self, reason: Reason) -> Verdict {
+        Verdict { drops_call: false, reason, excerpts: vec![None; self.fields.len()] }
+    }
+}
+
+impl Traffic {
+    /// Adds the pins that hold in any format: the newest calls, and the current task list.
+    pub fn pin_recent(&mut self) {
+        self.calls.iter_mut().rev().take(NEWEST_CALLS).for_each(|call| call.pinned = true);
+        self.calls
+            .iter_mut()
+            .rfind(|call| call.purpose() == Purpose::Tasks)
+            .into_iter()
+            .for_each(|call| call.pinned = true);
+    }
+}
