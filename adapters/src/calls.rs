@@ -9,7 +9,7 @@ use crate::intent::text_at;
 use crate::json::Value;
 use crate::lines::with_record;
 use crate::note::{self, Reference};
-use crate::{Adapter, Form, Recallable, Rewrite, Session, Source, Span};
+use crate::{Adapter, Form, Item, Kind, Reach, Recallable, Rewrite, Session, Source, Span};
 
 /// A JSON value, and the record that holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,7 +92,7 @@ pub fn is_persons_answer(result: &[u8]) -> bool {
 #[derive(Default)]
 pub struct Removal {
     /// Calls and results, each with the reference that recalls it.
-    pub blocks: Vec<(Span, Recallable)>,
+    pub blocks: Vec<(Span, Option<Recallable>)>,
     /// Each with the block that it goes beside.
     pub traces: Vec<(Span, String)>,
     /// No other record of this reply has anything left to say.
@@ -126,7 +126,7 @@ impl Removal {
             out.stash(
                 block.span(),
                 "",
-                self.blocks.iter().find(|(span, _)| *span == block.span()).map(|(_, recall)| *recall),
+                self.blocks.iter().find(|(span, _)| *span == block.span()).and_then(|(_, recall)| *recall),
             );
         }
         if let Some(last) = last {
@@ -155,30 +155,47 @@ pub fn remove(
     let removed: HashSet<_> = calls.iter().copied().collect();
     let staying =
         session.sent_items().filter_map(|(_, item)| item.call).filter(|call| !removed.contains(call));
-    let speaking: HashSet<_> = staying.filter_map(|call| session.calls[call].silent_reply).collect();
+    let speaking: HashSet<_> = staying
+        .map(|call| &session.calls[call])
+        .filter(|call| call.answer.is_some())
+        .filter_map(|call| call.silent_reply)
+        .collect();
 
     let mut by_line: BTreeMap<Span, Removal> = BTreeMap::new();
-    for call in calls.iter().map(|&call| &session.calls[call]) {
-        let Some(answer) = call.answer else { continue };
-        let halves = [call.request.min(answer), call.request.max(answer)];
-        let reference = Reference::of(&[log.read(halves[0].span)?, log.read(halves[1].span)?].concat());
-        for half in halves {
-            by_line
-                .entry(half.line)
-                .or_default()
-                .blocks
-                .push((half.span, Recallable { reference, form: Form::Call }));
+    let mut take = |call: &Call, recall: Option<Recallable>, trace: Option<String>| {
+        for half in call.answer.into_iter().chain([call.request]) {
+            by_line.entry(half.line).or_default().blocks.push((half.span, recall));
         }
         by_line.entry(call.request.line).or_default().silences_reply =
             call.silent_reply.is_some_and(|reply| !speaking.contains(&reply));
-        if with_traces {
-            by_line
-                .entry(call.trace_beside.line)
-                .or_default()
-                .traces
-                .push((call.trace_beside.span, trace(call, log, reference)?));
+        if let Some(trace) = trace {
+            by_line.entry(call.trace_beside.line).or_default().traces.push((call.trace_beside.span, trace));
         }
+    };
+    for call in calls.iter().map(|&call| &session.calls[call]) {
+        let Some(answer) = call.answer else { continue };
+        let halves = [log.read(call.request.min(answer).span)?, log.read(call.request.max(answer).span)?];
+        let reference = Reference::of(&halves.concat());
+        take(
+            call,
+            Some(Recallable { reference, form: Form::Call }),
+            with_traces.then(|| trace(call, log, reference)).transpose()?,
+        );
     }
+    // A copy that the client passes over would be sent once the call itself is gone.
+    let is_twin = |item: &&Item| {
+        let original = item.copy_of.and_then(|original| session.items[original].call);
+        item.kind == Kind::Call
+            && item.reach == Reach::Detached
+            && original.is_some_and(|call| removed.contains(&call))
+    };
+    session
+        .items
+        .iter()
+        .filter(is_twin)
+        .filter_map(|item| session.call_of(item))
+        .for_each(|twin| take(twin, None, None));
+
     let mut out = Rewrite::default();
     for (line, removal) in by_line {
         with_record(log, line, |record| adapter.remove_calls(record, &removal, &mut out))?;

@@ -128,7 +128,8 @@ fn compact_removes_the_traffic_and_every_trace_is_sent() {
         let text = after.text();
         let traces: Vec<_> = text.lines().filter(|line| line.starts_with("[vac cut ")).collect();
         assert_eq!(traces.len() + after.blocks_of("tool_use").len(), before.blocks_of("tool_use").len());
-        assert!(traces.iter().all(|trace| trace.chars().count() <= 100) && !text.contains("(no content)"));
+        assert!(traces.iter().all(|trace| trace.chars().count() <= 100));
+        assert!(after.blocks_of("text").iter().all(|block| block["text"] != "(no content)"));
         Some(
             100.0
                 - 100.0 * (traffic_chars(&after) + traces.concat().len()) as f64

@@ -1,6 +1,6 @@
 //! Which rows the client replays, found as the client finds them.
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::rows::{Row, RowKind, Transcript};
 
@@ -178,12 +178,18 @@ impl<'a> Chain<'a> {
         }
         let mut ordered: Vec<_> =
             self.path.iter().enumerate().map(|(position, &at)| (position, false, at)).collect();
-        // A client that wrote the history again under a new root left rows of the same replies above it.
-        let first = self.boundary.or(self.path.iter().min().copied()).unwrap_or(0);
-        for at in (first..self.rows.len()).filter(|&at| !on_path[at] && self.is_loaded(at)) {
+        // Where the history was written again, the older rows of each reply are gathered too, but
+        // each call and result goes out once.
+        let mut halves: HashSet<_> = self.path.iter().filter_map(|&at| self.rows[at].half).collect();
+        for at in (self.boundary.unwrap_or(0)..self.rows.len())
+            .rev()
+            .filter(|&at| !on_path[at] && self.is_loaded(at))
+        {
             let member = if self.rows[at].has_results { self.parent(at) } else { Some(at) };
             let reply = member.map(|member| &self.rows[member]).filter(|row| row.kind == RowKind::Assistant);
-            if let Some(&position) = reply.and_then(|reply| last_of_reply.get(&reply.message)) {
+            if let Some(&position) = reply.and_then(|reply| last_of_reply.get(&reply.message))
+                && self.rows[at].half.is_none_or(|half| halves.insert(half))
+            {
                 ordered.push((position, true, at));
             }
         }

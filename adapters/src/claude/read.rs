@@ -69,7 +69,9 @@ pub fn read(log: &dyn Source) -> io::Result<Session> {
     }
     answers::attach(&mut session, &transcript, &order, &path);
     let readings = select(&mut session, rows, &order, &preserved, thinking_from);
-    if has_repeats || rows.iter().any(|row| row.copy_of.is_some()) {
+    let mut halves = HashSet::default();
+    let repeats_calls = rows.iter().filter_map(|row| row.half).any(|half| !halves.insert(half));
+    if has_repeats || repeats_calls || rows.iter().any(|row| row.copy_of.is_some()) {
         link_copies(&mut session, rows);
     }
     size_context(&mut session, &transcript, readings);
@@ -136,7 +138,7 @@ fn link_copies(session: &mut Session, rows: &[Row]) {
     session.link_copies(rows.iter().map(|row| {
         let origin = row.copy_of.map_or(row.id, |copied| origins.get(&copied).copied().unwrap_or(copied));
         origins.insert(row.id, origin);
-        (origin, row.items.clone())
+        (row.half.unwrap_or(origin), row.items.clone())
     }));
 }
 

@@ -43,6 +43,8 @@ pub struct Row {
     /// The API message of an assistant row.
     pub message: u64,
     pub usage: Option<Usage>,
+    /// Stands for the last call or result in the row.
+    pub half: Option<u64>,
     pub has_results: bool,
     pub is_synthetic: bool,
     pub is_api_error: bool,
@@ -182,6 +184,7 @@ impl Transcript {
             copy_of: key_of(copy_of),
             message: id,
             usage: None,
+            half: None,
             has_results: false,
             is_synthetic: false,
             is_api_error: false,
@@ -246,6 +249,10 @@ impl Transcript {
             }
             _ => row.kind = RowKind::Unknown,
         }
+        let last_here = |halves: &[blocks::Half]| {
+            halves.last().filter(|half| half.row == self.rows.len()).map(|half| half.key)
+        };
+        row.half = last_here(&self.blocks.calls).or(last_here(&self.blocks.results).map(|key| !key));
         row.items.end = self.session.items.len();
         row.content = row.content.or(self.session.items.get(first_item).map(|_| sent_part(record)));
         self.rows.push(row);

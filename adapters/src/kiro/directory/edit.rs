@@ -70,7 +70,7 @@ pub fn remove_calls(payload: Value, removal: &Removal, out: &mut Rewrite) {
         Some(trace) => json!({ "type": "agent_note", "content": trace }),
         None => json!({ "type": "session_event", "category": "vac_removed", "context": {} }),
     };
-    removal.blocks.iter().for_each(|(span, recall)| out.stash(*span, replacement.to_string(), Some(*recall)));
+    removal.blocks.iter().for_each(|(span, recall)| out.stash(*span, replacement.to_string(), *recall));
 }
 
 pub fn resize(target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {
