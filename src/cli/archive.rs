@@ -10,10 +10,8 @@ use vac::{Error, Result, Vac, schedule, text};
 
 use super::Exit;
 use super::args::{Apply, Filters};
-use super::edit::{Document, Sizes, report_troubles};
-use super::output::{CYAN, Output, PLAIN, clip, clip_start, date, short_id};
-
-pub const ROWS: usize = 20;
+use super::document::{Document, Sizes, report_troubles};
+use super::output::{CYAN, Output, PLAIN, ROWS, clip, clip_start, date, short_id};
 
 #[derive(clap::Args)]
 pub struct Args {

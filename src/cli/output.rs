@@ -18,6 +18,8 @@ pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 pub const PLAIN: Style = Style::new();
 pub const WIDTH: usize = 80;
+/// How many sessions the report of a change shows.
+pub const ROWS: usize = 20;
 const BAR_WIDTH: u64 = 36;
 
 pub struct Output {

@@ -5,10 +5,10 @@ use vac::archive::restore;
 use vac::{Error, Result, Vac, text};
 
 use super::Exit;
-use super::archive::{ROWS, sizes, table};
+use super::archive::{sizes, table};
 use super::args::{Apply, Filters};
-use super::edit::{Document, report_troubles};
-use super::output::{CYAN, Output, PLAIN};
+use super::document::{Document, report_troubles};
+use super::output::{CYAN, Output, PLAIN, ROWS};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,0 +1,67 @@
+//! The JSON document of the commands that change sessions, and the sessions that they left out.
+
+use serde::Serialize;
+use vac::{Category, Error};
+
+use super::Exit;
+use super::output::Output;
+
+#[derive(Serialize)]
+pub struct Document<T> {
+    pub applied: bool,
+    pub disk_change_bytes: i64,
+    pub sessions: Vec<T>,
+    pub skipped: Vec<Trouble>,
+    pub failed: Vec<Trouble>,
+}
+
+#[derive(Serialize)]
+pub struct Trouble {
+    pub id: String,
+    pub reason: String,
+}
+
+#[derive(Serialize)]
+pub struct Sizes {
+    pub tool: String,
+    pub id: String,
+    pub path: String,
+    pub bytes_before: u64,
+    pub bytes_after: u64,
+    pub tokens_before: u64,
+    pub tokens_after: u64,
+}
+
+impl<T> Document<T> {
+    /// Open sessions are skipped; any other error is a failure.
+    pub fn new(applied: bool, disk_change_bytes: i64, sessions: Vec<T>, errors: &[(String, Error)]) -> Self {
+        let troubles = |open: bool| {
+            let matching = errors.iter().filter(|(_, error)| (error.category == Category::Open) == open);
+            matching.map(|(id, error)| Trouble { id: id.clone(), reason: error.message.clone() }).collect()
+        };
+        Self { applied, disk_change_bytes, sessions, skipped: troubles(true), failed: troubles(false) }
+    }
+}
+
+/// Names the sessions that a run over many left out, and gives its exit code.
+pub fn report_troubles(errors: &[(String, Error)], out: &mut Output) -> Exit {
+    let mut hints = Vec::new();
+    for (id, error) in errors {
+        match error.category {
+            Category::Open => out.note(format!(
+                "skipped {id}: {}",
+                error.message.replace(&format!("session {id}"), "it").replace(". Nothing was changed", "")
+            )),
+            _ => {
+                let new = error.hints.iter().filter(|hint| !hints.contains(hint)).collect::<Vec<_>>();
+                out.error(&Error {
+                    message: format!("{id}: {}", error.message),
+                    hints: new.iter().copied().cloned().collect(),
+                    ..error.clone()
+                });
+                hints.extend(new);
+            }
+        }
+    }
+    if errors.iter().all(|(_, error)| error.category == Category::Open) { Exit::Done } else { Exit::Failed }
+}
