@@ -4,10 +4,15 @@ use regex_lite::{Captures, Regex};
 
 const MARK: &str = "[redacted]";
 const SECRET_NAMES: &str = "key|token|secret|passw|passphrase|pwd|credential|auth|cookie|session_?id|dsn";
+/// After one of these words, a secret can stand anywhere on the line, in any syntax.
+const TELLING_WORDS: &str = r"passw(?:or)?d|passphrase|secret|credential|(?:api|access|private|auth)[ _-]?key|[_-]token\b|identified\s+by|redis-cli";
 
 pub struct Redactor {
     /// Each keeps its first group, and loses the rest of its match.
     patterns: Vec<Regex>,
+    telling_word: Regex,
+    /// The other half of a name and value that stand on separate lines.
+    value_line: Regex,
     long_word: Regex,
     known: Vec<String>,
 }
@@ -19,15 +24,18 @@ impl Redactor {
         let value = r#"(?:\\?"[^"\n]*"?|'[^'\n]*'?|[^\s,;&]+)"#;
         let patterns = [
             r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:END [A-Z ]*KEY[A-Z ]*-----|$)".into(),
-            r"(://)[^/\s]+:[^\s]*@".into(),
+            r"(://)[^/\s]*:[^\s]*@".into(),
+            r"(?i)([?&][\w-]*(?:sig|signature|code)=)[^\s&]+".into(),
+            r"()[^\n]*\|\s*(?:sudo\s+-\w*S|(?:sudo\s+)?chpasswd|[^\n|]*-stdin)".into(),
             r"(?i)(\b(?:bearer|basic)\s+)[\w.~+/=-]{8,}".into(),
             r"(?i)(\b(?:set-)?cookie:\s*)[^\n]+".into(),
             format!(r#"(?i)((?:{SECRET_NAMES}|_pass\b|\bpass\b)[\w.-]*\\?["']?\s*(?::=|=>|[:=])\s*){value}"#),
-            format!(r"(?i)(--[\w-]*(?:{SECRET_NAMES}|user)[\w-]*\s+){value}"),
-            format!(r"(?i)(\b(?:password|passphrase|secret|token|api key)\s+(?:is|was)\s+){value}"),
+            format!(r"(?i)(--[\w-]*(?:{SECRET_NAMES}|user)[\w-]*[\s=]+){value}"),
+            format!(r"(?i)(\btoken\s+(?:is|was)\s+){value}"),
             r"(\s-u\s*)[^\s:]+:\S+".into(),
             r"(\b(?:mysql\w*|mariadb|sshpass|login)\b[^\n|;]*?\s-p\s?)\S+".into(),
             r"()\b(?:[sprt]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|ASIA|AIza|ya29\.|npm_|hf_|pypi-|eyJ)[\w.-]{12,}".into(),
+            format!(r"(?i)((?:{TELLING_WORDS})\w*)[^\n]+"),
         ];
         let secret_name = regex(&format!("(?i){SECRET_NAMES}"));
         let is_secret = |(name, value): &(String, String)| {
@@ -38,6 +46,8 @@ impl Redactor {
         known.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Self {
             patterns: patterns.iter().map(|pattern: &String| regex(pattern)).collect(),
+            telling_word: regex(&format!("(?i){TELLING_WORDS}")),
+            value_line: regex(r#"(?im)^([\s"-]*(?:value|text|default)"?\s*[:=])[^\n]+"#),
             long_word: regex(r"[A-Za-z0-9+/_=-]{28,}"),
             known,
         }
@@ -45,9 +55,8 @@ impl Redactor {
 
     pub fn redact(&self, text: &str) -> String {
         let text = self.known.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MARK));
-        let text = self
-            .patterns
-            .iter()
+        let value_line = self.telling_word.is_match(&text).then_some(&self.value_line);
+        let text = (self.patterns.iter().chain(value_line))
             .fold(text, |text, pattern| pattern.replace_all(&text, format!("${{1}}{MARK}")).into_owned());
         self.long_word
             .replace_all(
@@ -74,13 +83,13 @@ mod tests {
         let redactor = Redactor::new([("MY_TOKEN".into(), "plainwords".into())]);
         let random = "Zk3".repeat(12);
         let cases = [
-            ("export DB_PASSWORD='two words' && run", "two words", "&& run"),
-            (r#"{"apiKey": "hunter2", "port": 80}"#, "hunter2", "port"),
+            ("export DB_PASSWORD='two words'\nrun", "two words", "run"),
+            (r#"{"port": 80, "apiKey": "hunter2"}"#, "hunter2", "port"),
             ("psql postgres://app:hunter2@db/main", "hunter2", "db/main"),
             ("curl -H 'Authorization: Bearer abcdef123456' -u me:hunter2 host", "hunter2", "host"),
             ("curl -H 'Authorization: Bearer abcdef123456'", "abcdef", "curl"),
             ("mysql -u root -phunter2 shop", "hunter2", "shop"),
-            ("deploy --api-token hunter2 now", "hunter2", "now"),
+            ("deploy --api-token hunter2 now", "hunter2", "deploy"),
             ("the password is hunter2", "hunter2", "password"),
             ("x -----BEGIN RSA PRIVATE KEY-----\nhunter2", "hunter2", "x "),
             ("use plainwords here", "plainwords", "here"),
@@ -93,6 +102,36 @@ mod tests {
         for (text, secret, kept) in cases {
             let redacted = redactor.redact(text);
             assert!(!redacted.contains(secret) && redacted.contains(kept), "{redacted}");
+        }
+    }
+
+    #[test]
+    fn a_named_secret_goes_in_any_syntax() {
+        let redactor = Redactor::new([]);
+        for text in [
+            "redis://:hunter2@db",
+            "https://files.example/a?sv=1&sig=hunter2",
+            r#"os.environ["API_KEY"] = "hunter2""#,
+            "const apiKey: string = 'hunter2'",
+            "define('DB_PASSWORD', 'hunter2')",
+            "<password>hunter2</password>",
+            "- name: DB_PASSWORD\n  value: hunter2",
+            "text: hunter2\nelement: Password field",
+            "ENV API_TOKEN hunter2",
+            "PASSWORD=ab;hunter2",
+            "password:\n  hunter2",
+            "**Password:** `hunter2`",
+            "The password for admin is hunter2",
+            "CREATE USER app IDENTIFIED BY 'hunter2'",
+            "curl --user=app:hunter2",
+            "redis-cli -a hunter2",
+            "htpasswd -b users app hunter2",
+            "echo hunter2 | sudo -S true",
+            "echo app:hunter2 | chpasswd",
+            "echo hunter2 | docker login --password-stdin",
+        ] {
+            let redacted = redactor.redact(text);
+            assert!(!redacted.contains("hunter2"), "{redacted}");
         }
     }
 }
