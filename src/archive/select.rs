@@ -59,7 +59,11 @@ pub fn select<'a>(vac: &'a Vac, request: &Request, destination: &Path) -> Result
                 refuse_open(&candidate.handle, &openness)
                     .map_err(|error| Error { hints: vec![hint.into()], ..error })?;
             }
-            describe(vac, &candidate, &lenders, request.keep_originals || openness != Openness::Closed)
+            let stays = request.keep_originals || openness != Openness::Closed;
+            if !stays {
+                refuse_read_only(&candidate.handle)?;
+            }
+            describe(vac, &candidate, &lenders, stays)
         });
         vac.progress.advance(candidate.facts.size_bytes);
         described.map_err(|error| Box::new((candidate.handle, error)))
@@ -95,6 +99,16 @@ pub fn select<'a>(vac: &'a Vac, request: &Request, destination: &Path) -> Result
         }
     }
     Ok(selection)
+}
+
+/// Files that cannot be removed would go into a new archive on every run.
+fn refuse_read_only(handle: &Handle) -> Result<()> {
+    let folder = crate::write::files::folder_of(&handle.location.log);
+    match folder.metadata().is_ok_and(|metadata| metadata.permissions().readonly()) {
+        true => Err(Error::failed(format!("{} is read-only", folder.display()))
+            .hint("--keep-originals stores the session, and leaves its files in place")),
+        false => Ok(()),
+    }
 }
 
 fn candidates<'a>(vac: &'a Vac, request: &Request) -> Result<Vec<Candidate<'a>>> {

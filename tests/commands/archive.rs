@@ -192,3 +192,17 @@ fn a_damaged_archive_restores_nothing_of_the_session() {
     home.vac(&["restore", &saved.id, "--apply"]).exits(1);
     assert!(home.snapshot(".claude").is_empty());
 }
+
+#[test]
+fn a_session_that_cannot_be_removed_is_not_archived_again_and_again() {
+    use std::os::unix::fs::PermissionsExt;
+    let home = Home::new();
+    let old = session(&home, Format::Claude, 1, 90);
+    let set_mode =
+        |mode| std::fs::set_permissions(old.path.parent().unwrap(), std::fs::Permissions::from_mode(mode));
+    set_mode(0o500).unwrap();
+    let run = home.vac(&["archive", "--older-than", "60d", "--apply"]).exits(1);
+    set_mode(0o700).unwrap();
+    assert!((run.stdout + &run.stderr).contains("is read-only"));
+    assert!(old.path.exists() && !home.data().join("archives").exists());
+}
