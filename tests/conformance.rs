@@ -326,7 +326,7 @@ fn a_copy_is_a_session_of_its_own() {
         );
         let report = home.vac(&["analyze", &copy.id, "--json"]).json();
         assert_eq!(report["context_tokens"], receipt["tokens_after"]);
-        assert!(report["title"].as_str().unwrap().ends_with("(vac copy)"));
+        assert!(report["title"].as_str().unwrap().starts_with("(vac copy) "));
         assert_eq!(home.findings(&copy.id), []);
         edit(home, &copy, &["undo"]);
         assert_eq!(references(&copy.text()), [""; 0]);

@@ -204,7 +204,8 @@ pub fn modified(path: &Path) -> Option<Timestamp> {
     path.metadata().ok()?.modified().ok()?.try_into().ok()
 }
 
-/// The title of a copy.
+/// The title of a copy. The mark comes first, since lists cut long titles short.
 pub(crate) fn copy_title(session: &Session) -> String {
-    format!("{} (vac copy)", session.title.as_deref().unwrap_or("Untitled"))
+    const MARK: &str = "(vac copy) ";
+    format!("{MARK}{}", session.title.as_deref().unwrap_or("Untitled").trim_start_matches(MARK))
 }

@@ -34,6 +34,9 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
         ("thinking and notes", total.other_tokens),
     ];
     out.chart(total.context_tokens, text::tokens, shares.into_iter());
+    if measurement.skipped > 0 {
+        out.line(format!("Left out: {} without recorded usage.", counted(measurement.skipped, "session")));
+    }
     out.heading("\nLatest sessions, now and after `vac compact`");
     table(&measurement.recent, out);
     let heavy = &measurement.heavy;

@@ -56,7 +56,7 @@ enum By {
 
 pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
     if args.jev.is_given() && args.by != By::Jev {
-        return Err(Error::usage("those flags are for Jev, which runs only when chosen").hint("add --by jev"));
+        return Err(Error::usage("--keep-threshold, --show-request and the request limits are for Jev, which runs only when chosen").hint("add --by jev"));
     }
     let client = (args.by == By::Jev).then(|| args.jev.client(vac)).transpose()?;
     let method = match (&client, args.jev.thresholds()) {

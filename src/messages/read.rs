@@ -76,7 +76,7 @@ impl Conversation {
                 || message["toolUses"].is_array();
             if !message["role"].is_string() || !has_body {
                 return Err(Error::usage(format!(
-                    "message {number} needs a `role`, and `content` or `text`"
+                    "message {number} needs a `role`, and a string or list as `content`, or a string as `text`"
                 )));
             }
             let (at, after) = (format!("/{number}"), all.len() - 1 - number);

@@ -107,7 +107,10 @@ pub fn plan(mut revision: Revision<'_>, policy: Policy) -> Result<Plan<'_>> {
         .map(|(id, _)| Intent::Shorten(id, Keep::Opening(0)))
         .collect();
     if removed.is_empty() {
-        revision.remarks.push("No tool traffic is left to remove.".into());
+        let is_kept = !select(Policy::default()).is_empty();
+        let why =
+            if is_kept { "The keep options cover every call." } else { "No tool traffic is left to remove." };
+        revision.remarks.push(why.into());
         return revision.finish("compact");
     }
 

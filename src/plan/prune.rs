@@ -32,6 +32,15 @@ impl Goal {
     }
 }
 
+impl std::fmt::Display for Goal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::FreePercent(percent) => write!(f, "free {percent}%"),
+            Self::Tokens(target) => write!(f, "get down to {} tokens", text::tokens(*target)),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Method<'a> {
     /// The local ranker.
@@ -90,10 +99,11 @@ impl Policy<'_> {
         };
         match outcome {
             Ok(verdicts) => (verdicts, None),
-            Err(error) => (
-                to_budget(traffic, None),
-                Some(format!("The chosen ranker failed, so the local one was used: {error}.")),
-            ),
+            Err(error) => {
+                let goal = self.goal;
+                let why = format!("The chosen ranker failed, so the local one was used, to {goal}: {error}.");
+                (to_budget(traffic, None), Some(why))
+            }
         }
     }
 }
@@ -107,12 +117,18 @@ pub fn plan<'a>(mut revision: Revision<'a>, policy: Policy) -> Result<Plan<'a>> 
         max_field: policy.max_field,
     };
     let is_ranked = !matches!(policy.method, Method::Age | Method::Size);
-    if is_ranked {
-        by_rank(&mut revision, policy, before.saturating_sub(target))?;
-    }
     let has_budget = !matches!(policy.method, Method::Threshold(..));
     let is_short = |revision: &Revision| has_budget && revision.tokens() > target + before / 100;
     if is_ranked {
+        let mut tally = Tally::new();
+        by_rank(&mut revision, policy, before.saturating_sub(target), &mut tally)?;
+        // The budget is in bytes, so it can miss a goal in tokens by a little.
+        let missing = revision.tokens().saturating_sub(target);
+        if has_budget && missing > 0 && missing < before / 20 {
+            let local = Policy { method: Method::Value, ..policy };
+            by_rank(&mut revision, local, missing + before / 500, &mut tally)?;
+        }
+        report(&mut revision, &tally);
         revision.settle()?;
     }
     if !is_ranked || (cutter.hard && is_short(&revision)) {
@@ -121,8 +137,16 @@ pub fn plan<'a>(mut revision: Revision<'a>, policy: Policy) -> Result<Plan<'a>> 
         revision.settle()?;
     }
     if is_short(&revision) {
-        let shortfall = shortfall(&revision, policy, before, target);
+        let shortfall = shortfall(&revision, policy, before);
         revision.remarks.push(shortfall);
+    }
+    if has_budget && before <= target {
+        revision.remarks.push(format!("The context is already {} tokens.", text::tokens(before)));
+    } else if has_budget && revision.tokens() + before / 20 < target {
+        revision.remarks.push(format!(
+            "This frees more than asked, because {} the thinking after the first change go in any case.",
+            if is_ranked { "repeated lines and" } else { "whole fields and" }
+        ));
     }
     note_payback(&mut revision, before);
     revision.finish("prune")
@@ -133,12 +157,15 @@ pub fn load_traffic(revision: &Revision) -> Result<SessionTraffic> {
         .or_fail("read", &revision.source().location.log)
 }
 
-fn by_rank(revision: &mut Revision, policy: Policy, wanted: u64) -> Result<()> {
+/// The fields and tokens that go for each reason.
+type Tally = BTreeMap<Reason, (usize, u64)>;
+
+fn by_rank(revision: &mut Revision, policy: Policy, wanted: u64, tally: &mut Tally) -> Result<()> {
     let (mut loaded, context) = (load_traffic(revision)?, revision.calibration);
     let (verdicts, fallback) = policy.verdicts(&mut loaded.traffic, context.bytes_of_tokens(wanted));
     revision.remarks.extend(fallback);
 
-    let (mut intents, mut tally) = (Vec::new(), BTreeMap::new());
+    let mut intents = Vec::new();
     for (at, intent) in loaded.intents(&revision.session, &verdicts) {
         let left = if let Intent::Shorten(_, vac_adapters::Keep::Excerpt(excerpt)) = &intent {
             excerpt.len() as u64
@@ -153,7 +180,19 @@ fn by_rank(revision: &mut Revision, policy: Policy, wanted: u64) -> Result<()> {
         );
         intents.push(intent);
     }
-    for (reason, (count, tokens)) in &tally {
+    revision.apply(&intents)?;
+
+    // Shortening moves no call, so their numbers still hold.
+    let dropped = loaded.dropped(&verdicts);
+    revision.changes.extend(
+        (!dropped.is_empty())
+            .then(|| format!("replace {} with a trace: ranked lowest", counted(dropped.len(), "call"))),
+    );
+    revision.remove_calls(&dropped, true)
+}
+
+fn report(revision: &mut Revision, tally: &Tally) {
+    for (reason, (count, tokens)) in tally {
         let why = match reason {
             Reason::Superseded => "repeated or replaced by later calls",
             Reason::ColdFile => "file text far from the latest work",
@@ -172,15 +211,6 @@ fn by_rank(revision: &mut Revision, policy: Policy, wanted: u64) -> Result<()> {
         .iter()
         .map(|(reason, (fields, tokens))| json!({ "reason": reason, "fields": fields, "tokens": tokens }));
     revision.details.insert("cuts".into(), cuts.collect());
-    revision.apply(&intents)?;
-
-    // Shortening moves no call, so their numbers still hold.
-    let dropped = loaded.dropped(&verdicts);
-    revision.changes.extend(
-        (!dropped.is_empty())
-            .then(|| format!("replace {} with a trace: ranked lowest", counted(dropped.len(), "call"))),
-    );
-    revision.remove_calls(&dropped, true)
 }
 
 /// An edit voids the prompt cache from its first change on. Smaller requests then earn that back.
@@ -194,7 +224,7 @@ fn note_payback(revision: &mut Revision, before: u64) {
         .updated
         .is_some_and(|used| revision.vac.host.now.duration_since(used).as_mins() >= CACHE_MINUTES);
     let extra = CACHE_WRITE * (after - prefix) - CACHE_READ * (before as f64 - prefix);
-    let requests = (extra / (CACHE_READ * (before as f64 - after))).ceil().max(0.0) as usize;
+    let requests = (extra / (CACHE_READ * (before as f64 - after))).ceil().max(1.0) as usize;
     revision.details.insert("cache".into(), json!({ "cold": is_cold, "payback_requests": requests }));
     revision.remarks.push(match is_cold {
         true => format!(
@@ -207,7 +237,7 @@ fn note_payback(revision: &mut Revision, before: u64) {
     });
 }
 
-fn shortfall(revision: &Revision, policy: Policy, before: u64, target: u64) -> String {
+fn shortfall(revision: &Revision, policy: Policy, before: u64) -> String {
     let (context, after) = (&revision.calibration, revision.tokens());
     let sum = |chosen: fn(&vac_adapters::Item) -> bool| {
         revision
@@ -232,9 +262,9 @@ fn shortfall(revision: &Revision, policy: Policy, before: u64, target: u64) -> S
         Mode::Hard => "Nothing more can be freed without a summary.",
     };
     format!(
-        "This frees {}%, short of the {}% asked for. What stays is {} tokens of starting context, {} of dialogue, and {} of calls, stubs and short or newest results. {next_step}",
+        "This frees {}%, short of the goal to {}. What stays is {} tokens of starting context, {} of dialogue, and {} of calls, stubs and short or newest results. {next_step}",
         text::percent(before.saturating_sub(after), before),
-        text::percent(before - target, before),
+        policy.goal,
         text::tokens(context.starting),
         text::tokens(dialogue),
         text::tokens(after.saturating_sub(context.starting + dialogue)),

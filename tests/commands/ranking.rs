@@ -183,3 +183,10 @@ fn measure_splits_the_context_as_it_is_now() {
     assert!((report["recent"][0]["tokens_after"].as_f64().unwrap() / compacted - 1.0).abs() < 0.02);
     assert!(home.snapshot("") == before);
 }
+
+#[test]
+fn numbers_of_any_size_pass_through_stdin() {
+    let json = r#"[{"role":"user","content":"hello","n":12345678901234567890123}]"#;
+    let run = piped(&Home::new(), &["prune", "--stdin"], json.as_bytes()).succeeds();
+    assert!(run.stdout.contains("12345678901234567890123"));
+}
