@@ -124,3 +124,23 @@ fn completions_and_the_manual_know_the_flags() {
     assert!(home.vac(&["completions", "zsh"]).succeeds().stdout.contains("--keep-originals"));
     assert!(home.vac(&["man"]).succeeds().stdout.contains(r"\-\-keep\-originals"));
 }
+
+#[test]
+fn a_history_that_a_plugin_had_copied_is_still_found() {
+    let (home, mut session) = (Home::new(), Claude::new(1));
+    session.work(3, 2000);
+    let originals: Vec<_> = session.rows.iter().filter(|row| row["message"].is_object()).cloned().collect();
+    let mut parent = session.push("system", json!({ "subtype": "compact_boundary", "parentUuid": null }));
+    for mut row in originals {
+        // The client leaves the old parent on a result.
+        if row["toolUseResult"].is_null() {
+            row["parentUuid"] = parent.into();
+        }
+        row["copyOf"] = row["uuid"].take();
+        parent = crate::support::filler::uuid(&row["copyOf"].to_string());
+        row["uuid"] = parent.clone().into();
+        session.rows.push(row);
+    }
+    let id = session.save(home.path()).id;
+    assert_eq!(home.vac(&["analyze", &id, "--json"]).json()["by_tool"][0]["calls"], 3);
+}

@@ -53,6 +53,7 @@ impl<'a> Chain<'a> {
             breaks: Vec::new(),
         };
         chain.splice_preserved(transcript);
+        chain.link_to_copies();
         if let Some(leaf) = chain.leaf(transcript) {
             (chain.path, chain.breaks) = chain.walk(leaf);
         }
@@ -89,6 +90,18 @@ impl<'a> Chain<'a> {
             self.parents[at] = Some(std::mem::replace(&mut previous, self.rows[at].id));
         }
         self.preserved = listed;
+    }
+
+    /// After a plugin's compaction, the copy of a result still names its call's old row. The client
+    /// goes on from the copy of that row.
+    fn link_to_copies(&mut self) {
+        let mut copies = HashMap::new();
+        for at in self.boundary.unwrap_or(self.rows.len())..self.rows.len() {
+            if self.parent(at).is_none_or(|parent| self.is_summarised(parent)) {
+                self.parents[at] = self.parents[at].map(|parent| *copies.get(&parent).unwrap_or(&parent));
+            }
+            copies.extend(self.rows[at].copy_of.map(|original| (original, self.rows[at].id)));
+        }
     }
 
     fn segment(&self, head: u64, tail: u64) -> Option<Vec<usize>> {
