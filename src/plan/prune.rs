@@ -126,7 +126,7 @@ pub fn plan<'a>(mut revision: Revision<'a>, policy: Policy) -> Result<Plan<'a>> 
         let missing = revision.tokens().saturating_sub(target);
         if has_budget && missing > 0 && missing < before / 20 {
             let local = Policy { method: Method::Value, ..policy };
-            by_rank(&mut revision, local, missing + before / 500, &mut tally)?;
+            by_rank(&mut revision, local, missing + missing / 8 + 10, &mut tally)?;
         }
         report(&mut revision, &tally);
         revision.settle()?;
