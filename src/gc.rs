@@ -12,6 +12,7 @@ use serde::Serialize;
 use vac_adapters::note::Reference;
 use vac_adapters::{OpenFile, Source, TEMPORARY};
 
+use crate::advice::state;
 use crate::archive::{Catalog, contents};
 use crate::journal::recall::{Citations, expired_file};
 use crate::journal::{self, Journal, Operation, PENDING};
@@ -30,7 +31,7 @@ pub struct Policy {
 pub enum Kind {
     Backup,
     Undo,
-    /// Left by a run that was killed.
+    /// Left by a run that was killed, or by the hooks of a session long out of use.
     Leftover,
 }
 
@@ -182,7 +183,7 @@ pub fn run(vac: &Vac, policy: Policy, apply: bool) -> Result<Collection> {
         });
         collection.garbage.extend(abandoned.into_iter().map(Garbage::undo));
     }
-    collection.garbage.extend(leftovers(vac, &inventory.sessions));
+    collection.garbage.extend(leftovers(vac, &inventory.sessions).chain(stale_advice(vac)));
     collection.garbage.sort_by(|a, b| (a.kind, &a.path).cmp(&(b.kind, &b.path)));
     if apply {
         remove(vac, &mut collection)?;
@@ -278,6 +279,16 @@ fn leftovers(vac: &Vac, sessions: &[Handle]) -> impl Iterator<Item = Garbage> {
         .map(walkdir::DirEntry::into_path)
         .collect();
     found.into_iter().map(|path| Garbage::new(Kind::Leftover, path))
+}
+
+fn stale_advice(vac: &Vac) -> impl Iterator<Item = Garbage> {
+    let states = journal::sorted_entries(&state::folder(vac)).unwrap_or_default().into_iter();
+    let is_stale = |path: &PathBuf| {
+        let age = vac_adapters::modified(path).map(|time| vac.host.now.duration_since(time).as_hours());
+        path.extension() == Some("json".as_ref())
+            && age.is_some_and(|hours| hours >= i64::from(state::LIFETIME_DAYS) * 24)
+    };
+    states.filter(is_stale).map(|path| Garbage::new(Kind::Leftover, path))
 }
 
 fn remove(vac: &Vac, collection: &mut Collection) -> Result<()> {

@@ -2,17 +2,20 @@
 //!
 //! It prints nothing and reads no environment. Everything starts from a [`Vac`].
 
+pub mod advice;
 pub mod archive;
 mod error;
 pub mod gc;
 pub mod jev;
 pub mod journal;
+pub mod live;
 pub mod messages;
 pub mod plan;
 pub mod rank;
 pub mod report;
 pub mod schedule;
 pub mod settings;
+pub mod setup;
 pub mod store;
 pub mod text;
 mod vac;

@@ -9,6 +9,7 @@ use serde::Serialize;
 use toml_edit::{DocumentMut, Item, TableLike};
 use vac_adapters::Host;
 
+use crate::advice::Profile;
 use crate::text::{parse_bytes, parse_count, parse_duration, parse_keep, parse_percent, parse_tokens};
 use crate::write::files;
 use crate::{Error, OrFail, Result};
@@ -51,7 +52,14 @@ settings! {
     "prune.free" free: f64 = "30", parse_percent, "Default of `prune --free`";
     "prune.max_field" max_field: usize = "120", parse_count, "Default of `prune --max-field`";
     "gc.backups_older_than" backups_older_than: Duration = "7d", parse_duration, "Default of `gc --backups-older-than`";
-    "jev.url" jev_url: String = "https://api.typesafe.ai", parse_text, "The server of `prune --by jev`";
+    "advice.mode" advice_mode: AdviceMode = "hint", parse_choice, "At the end of a turn: hint, auto or off";
+    "advice.by" advice_by: Judge = "local", parse_choice, "What judges the moment: local or jev";
+    "advice.min_context" advice_min_context: u64 = "40k", parse_tokens, "No advice below this many tokens";
+    "advice.profile" advice_profile: Profile = "default", Profile::parse, "The floors and the weight of delegation, as JSON";
+    "plugin.by" live_by: Judge = "local", parse_choice, "What ranks calls for the plugin's /compact: local or jev";
+    "plugin.free" live_free: f64 = "60", parse_percent, "The share of the conversation that it aims to free";
+    "plugin.min_free" live_min_free: f64 = "25", parse_percent, "If it can free less, the client summarises";
+    "jev.url" jev_url: String = "https://api.typesafe.ai", parse_text, "The server of `--by jev`";
     "jev.model" jev_model: String = "jev-latest", parse_text, "Its model";
     "jev.max_state_tokens" jev_state_tokens: u64 = "25k", parse_tokens, "The state of one request";
     "jev.max_request_tokens" jev_request_tokens: u64 = "30k", parse_tokens, "One request";
@@ -59,6 +67,23 @@ settings! {
     "jev.concurrency" jev_concurrency: usize = "4", parse_count, "Requests at a time";
     "jev.timeout" jev_timeout: Duration = "10s", parse_duration, "For one attempt";
     "stores.extra" extra_stores: Vec<PathBuf> = "", parse_paths, "More agent homes to search, such as a second ~/.claude";
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum AdviceMode {
+    #[default]
+    Hint,
+    Auto,
+    Off,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Judge {
+    /// Cues in the log
+    #[default]
+    Local,
+    /// TypeSafe's Jev, which is sent redacted dialogue
+    Jev,
 }
 
 #[derive(Serialize)]
@@ -76,6 +101,16 @@ const ALIASES: [(&str, &str); 3] =
 
 fn parse_text(text: &str) -> Result<String, String> {
     Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("expected some text".into())
+}
+
+fn parse_choice<T: clap::ValueEnum>(text: &str) -> Result<T, String> {
+    T::from_str(text, false).map_err(|_| {
+        let names = T::value_variants()
+            .iter()
+            .filter_map(T::to_possible_value)
+            .map(|name| name.get_name().to_owned());
+        format!("expected one of {}", names.collect::<Vec<_>>().join(", "))
+    })
 }
 
 fn parse_edge(text: &str) -> Result<u32, String> {

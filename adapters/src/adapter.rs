@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use crate::calls::Removal;
 use crate::context::Context;
 use crate::host::Host;
+use crate::integration::{Integration, Program};
 use crate::intent::Edit;
 use crate::json::Value;
 use crate::model::{Location, Session};
@@ -100,6 +101,11 @@ pub trait Adapter: Send + Sync {
 
     /// The age at which the client deletes a session by itself.
     fn retention(&self, _root: &Path) -> Option<Duration> {
+        None
+    }
+
+    /// What `vac setup` installs. Of an agent's layouts, one gives it.
+    fn integration(&self, _host: &Host, _program: &Program) -> Option<Integration> {
         None
     }
 

@@ -52,6 +52,14 @@ pub struct Session {
     pub faults: Vec<Fault>,
     /// The API's refusal of the last request, if the session ends in one.
     pub refusal: Option<Refusal>,
+    pub pending: Option<Pending>,
+}
+
+/// Work that the client has taken on beyond the turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pending {
+    Subagent,
+    Prompt,
 }
 
 pub type ItemId = usize;

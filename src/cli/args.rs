@@ -1,13 +1,24 @@
-//! Flags that several commands share.
+//! Flags and input that several commands share.
 
+use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use vac::Vac;
 use vac::store::Filter;
 use vac::text::{self, parse_bytes, parse_duration};
+use vac::{Error, OrFail, Result, Vac};
 
 const PREVIEW_FLAGS: [&str; 4] = ["-n", "--dry-run", "--preview", "--apply"];
+const MAX_INPUT_BYTES: u64 = 256 << 20;
+
+pub fn read_stdin() -> Result<Vec<u8>> {
+    let mut input = Vec::new();
+    std::io::stdin().take(MAX_INPUT_BYTES + 1).read_to_end(&mut input).or_fail("read", "stdin".as_ref())?;
+    match input.len() as u64 > MAX_INPUT_BYTES {
+        true => Err(Error::usage("the input is over the limit of 256 MiB")),
+        false => Ok(input),
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Apply {

@@ -1,6 +1,9 @@
-use vac::Result;
+use std::io::IsTerminal;
+
 use vac::adapters::Host;
+use vac::advice::state::auto_confirmation;
 use vac::settings::{self, Settings};
+use vac::{Error, OrFail, Result, Vac};
 
 use super::Exit;
 use super::output::Output;
@@ -14,14 +17,45 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Put a value in the settings file
-    Set { key: String, value: String },
+    Set {
+        key: String,
+        value: String,
+        /// Confirm `advice.mode auto` without being asked
+        #[arg(long)]
+        yes: bool,
+    },
     /// Take a value out of the settings file
     Unset { key: String },
 }
 
+fn confirm_auto(vac: &Vac, yes: bool) -> Result<()> {
+    const WARNING: &str =
+        "auto mode compacts running sessions without asking, by a summary where a prune frees too little";
+    let agrees = || {
+        eprint!("{WARNING}. Turn it on? [y/N] ");
+        std::io::stdin()
+            .lines()
+            .next()
+            .and_then(Result::ok)
+            .is_some_and(|line| ["y", "yes"].contains(&line.trim()))
+    };
+    let mark = auto_confirmation(vac);
+    if !(yes || mark.exists() || (std::io::stdin().is_terminal() && agrees())) {
+        return Err(Error::usage(WARNING)
+            .unchanged()
+            .hint("confirm it with: vac config set advice.mode auto --yes"));
+    }
+    vac::write::files::replace(&mark, b"").or_fail("write", &mark)
+}
+
 pub fn run(host: &Host, args: Args, out: &mut Output) -> Result<Exit> {
     match &args.action {
-        Some(Action::Set { key, value }) => settings::store(&settings::file(host), key, Some(value))?,
+        Some(Action::Set { key, value, yes }) => {
+            if key == "advice.mode" && value == "auto" {
+                confirm_auto(&Vac::new(host.clone())?, *yes)?;
+            }
+            settings::store(&settings::file(host), key, Some(value))?
+        }
         Some(Action::Unset { key }) => settings::store(&settings::file(host), key, None)?,
         None => {}
     }

@@ -1,6 +1,6 @@
 //! The flags of `prune --by jev`.
 
-use vac::jev::{Http, Jev, Limits, Redactor};
+use vac::jev::{Http, Jev};
 use vac::rank::Thresholds;
 use vac::text::parse_tokens;
 use vac::{Error, Result, Vac};
@@ -57,24 +57,9 @@ impl Args {
     }
 
     pub fn client(&self, vac: &Vac) -> Result<Jev<Http>> {
-        let settings = &vac.settings;
-        let key = vac.host.var("TYPESAFE_API_KEY").map(|key| key.to_string_lossy());
-        let transport = Http::new(&settings.jev_url, key.as_deref(), settings.jev_timeout)?;
-        if transport.lacks_key() && !self.show_request {
-            let error = Error::usage("Jev needs a key, and TYPESAFE_API_KEY is not set").unchanged();
-            return Err(error.hint("`--by value` needs no key, and neither does a server on this machine (the setting `jev.url`)"));
-        }
-        let limits = Limits {
-            state_tokens: self.max_state_tokens.unwrap_or(settings.jev_state_tokens),
-            request_tokens: self.max_request_tokens.unwrap_or(settings.jev_request_tokens),
-            questions: settings.jev_questions,
-            concurrency: settings.jev_concurrency,
-        };
-        let environment = vac
-            .host
-            .environment
-            .iter()
-            .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-        Ok(Jev { transport, model: settings.jev_model.clone(), limits, redactor: Redactor::new(environment) })
+        let mut jev = Jev::from_settings(vac)?;
+        jev.limits.state_tokens = self.max_state_tokens.unwrap_or(jev.limits.state_tokens);
+        jev.limits.request_tokens = self.max_request_tokens.unwrap_or(jev.limits.request_tokens);
+        if self.show_request { Ok(jev) } else { jev.with_key().map_err(Error::unchanged) }
     }
 }

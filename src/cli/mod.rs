@@ -1,5 +1,6 @@
 //! The command line: a file for each command.
 
+mod advise;
 mod analyze;
 mod archive;
 mod args;
@@ -10,6 +11,7 @@ mod doctor;
 mod document;
 mod edit;
 mod gc;
+mod hook;
 mod jev;
 mod list;
 mod manual;
@@ -21,6 +23,8 @@ mod recall;
 mod repair;
 mod restore;
 mod schedule;
+mod setup;
+mod slash;
 mod undo;
 
 use std::process::ExitCode;
@@ -57,6 +61,8 @@ enum Command {
     Measure(measure::Args),
     /// Find what is wrong, and print the command that fixes it
     Doctor(doctor::Args),
+    /// Say whether now is the moment to compact, and how
+    Advise(advise::Args),
     /// Print something that vac removed
     Recall(recall::Args),
     /// Replace old images with notes, or remove bytes that the model never sees
@@ -77,6 +83,11 @@ enum Command {
     Gc(gc::Args),
     /// Archive and gc regularly, through the system's scheduler
     Schedule(schedule::Args),
+    /// Put hints, and a /compact that keeps the dialogue, into an agent
+    Setup(setup::Args),
+    /// Answer a hook that `setup` installed
+    #[command(hide = true)]
+    Hook(hook::Args),
     /// Show or change settings
     Config(config::Args),
     /// Print shell completions
@@ -133,6 +144,9 @@ fn run(command: Command, host: Host, out: &mut Output) -> Result<Exit> {
         Command::Restore(args) => restore::run(&vac()?, args, out),
         Command::Gc(args) => gc::run(&vac()?, args, out),
         Command::Schedule(args) => schedule::run(&vac()?, args, out),
+        Command::Advise(args) => advise::run(&vac()?, args, out),
+        Command::Setup(args) => setup::run(&vac()?, args, out),
+        Command::Hook(args) => Ok(hook::run(host, args, out)),
         Command::Config(args) => config::run(&host, args, out),
         Command::Completions(args) => manual::completions(args, out),
         Command::Man => manual::page(out),

@@ -1,17 +1,13 @@
-use std::io::Read;
-
 use vac::jev::Questions;
 use vac::messages::{self, Conversation};
 use vac::plan::prune::{self, Goal, Method, Mode, Policy};
 use vac::plan::{Destination, Revision};
 use vac::text::{parse_percent, parse_tokens};
-use vac::{Error, OrFail, Result, Vac};
+use vac::{Error, Result, Vac};
 
 use super::edit::Sessions;
 use super::output::Output;
-use super::{Exit, jev};
-
-const MAX_INPUT_BYTES: u64 = 256 << 20;
+use super::{Exit, args, jev};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -96,10 +92,5 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
 }
 
 fn read_messages() -> Result<Vec<serde_json::Value>> {
-    let mut json = Vec::new();
-    std::io::stdin().take(MAX_INPUT_BYTES + 1).read_to_end(&mut json).or_fail("read", "stdin".as_ref())?;
-    if json.len() as u64 > MAX_INPUT_BYTES {
-        return Err(Error::usage("the input is over the limit of 256 MiB"));
-    }
-    messages::parse(&json)
+    messages::parse(&args::read_stdin()?)
 }

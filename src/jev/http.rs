@@ -22,6 +22,7 @@ pub struct Http {
     key: Option<String>,
     timeout: Duration,
     pub is_local: bool,
+    pub retries: u32,
 }
 
 impl Http {
@@ -45,7 +46,14 @@ impl Http {
             .max_redirects(0)
             .timeout_global(Some(timeout));
         let config = if is_local { config.proxy(None) } else { config };
-        Ok(Self { agent: config.build().into(), url, key: key.map(Into::into), timeout, is_local })
+        Ok(Self {
+            agent: config.build().into(),
+            url,
+            key: key.map(Into::into),
+            timeout,
+            is_local,
+            retries: RETRIES,
+        })
     }
 
     pub fn lacks_key(&self) -> bool {
@@ -116,7 +124,9 @@ impl Transport for Http {
             };
             let delay =
                 asked.unwrap_or_else(|| (FIRST_DELAY * 2u32.pow(retry)).mul_f64(1.0 - fastrand::f64() / 4.0));
-            if retry == RETRIES || started.elapsed().saturating_add(delay) >= self.timeout * TIMEOUTS_IN_ALL {
+            if retry == self.retries
+                || started.elapsed().saturating_add(delay) >= self.timeout * TIMEOUTS_IN_ALL
+            {
                 return Err(Failure::Other(
                     self.key.iter().fold(why, |why, key| why.replace(key, "[redacted]")),
                 ));

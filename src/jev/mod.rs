@@ -3,8 +3,11 @@
 //! The dialogue and the calls' inputs leave the machine, redacted and abridged. Outputs never do.
 
 mod http;
+mod moment;
 mod redact;
 mod request;
+
+use std::time::Duration;
 
 use rayon::prelude::*;
 use serde_json::Value;
@@ -15,7 +18,10 @@ use request::{Batch, Brief};
 pub use request::{Limits, Questions};
 
 use crate::rank::{Judge, Judgement, Ranker, Traffic};
-use crate::{Error, Result};
+use crate::{Error, Result, Vac};
+
+/// Advice holds up the end of a turn, so it gets one short attempt.
+const ADVICE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Carries one request to a server, with whatever retries it sees fit.
 pub trait Transport: Sync {
@@ -35,7 +41,54 @@ pub struct Jev<T> {
     pub redactor: Redactor,
 }
 
+impl Jev<Http> {
+    pub fn from_settings(vac: &Vac) -> Result<Self> {
+        Self::with_timeout(vac, vac.settings.jev_timeout)
+    }
+
+    pub(crate) fn for_advice(vac: &Vac) -> Result<Self> {
+        let mut jev = Self::with_timeout(vac, ADVICE_TIMEOUT)?;
+        jev.transport.retries = 0;
+        jev.with_key()
+    }
+
+    fn with_timeout(vac: &Vac, timeout: Duration) -> Result<Self> {
+        let (settings, key) =
+            (&vac.settings, vac.host.var("TYPESAFE_API_KEY").map(|key| key.to_string_lossy()));
+        let environment = vac.host.environment.iter();
+        Ok(Self {
+            transport: Http::new(&settings.jev_url, key.as_deref(), timeout)?,
+            model: settings.jev_model.clone(),
+            limits: Limits {
+                state_tokens: settings.jev_state_tokens,
+                request_tokens: settings.jev_request_tokens,
+                questions: settings.jev_questions,
+                concurrency: settings.jev_concurrency,
+            },
+            redactor: Redactor::new(
+                environment
+                    .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into())),
+            ),
+        })
+    }
+
+    /// Fails if the server needs a key and there is none.
+    pub fn with_key(self) -> Result<Self> {
+        let hint = "the local ranker needs no key, and neither does a server on this machine (the setting `jev.url`)";
+        match self.transport.lacks_key() {
+            true => Err(Error::usage("Jev needs a key, and TYPESAFE_API_KEY is not set").hint(hint)),
+            false => Ok(self),
+        }
+    }
+}
+
 impl<T: Transport> Jev<T> {
+    fn explain(&self, failure: Failure) -> Error {
+        let Failure::Other(why) = failure else { return Error::failed("Jev finds the request too large") };
+        // A server can echo what it was sent, the key included.
+        Error::failed(format!("Jev: {}", vac_adapters::note::opening(&self.redactor.redact(&why), 200)))
+    }
+
     /// The bodies that ranking `traffic` would send first.
     pub fn requests(&self, traffic: &Traffic, questions: Questions) -> Result<Vec<Value>> {
         let brief = Brief::new(traffic, &self.redactor, &self.model, questions, self.limits);
@@ -76,11 +129,7 @@ impl<T: Transport> Jev<T> {
                     .collect::<Result<Vec<_>>>()?
                     .concat())
             }
-            // A server can echo what it was sent, the key included.
-            Err(Failure::Other(why)) => Err(Error::failed(format!(
-                "Jev: {}",
-                vac_adapters::note::opening(&self.redactor.redact(&why), 200)
-            ))),
+            Err(failure) => Err(self.explain(failure)),
         }
     }
 }

@@ -4,6 +4,7 @@ mod draft;
 mod operation;
 mod pack;
 pub mod recall;
+mod stash;
 
 use std::collections::HashSet;
 use std::fs;
@@ -16,6 +17,7 @@ use vac_adapters::{OpenFile, Source, Span};
 
 pub use draft::Draft;
 pub use operation::{Companion, Fingerprint, Operation, Patch, Record};
+pub use stash::Stash;
 
 use crate::store::real_path;
 use crate::{OrFail, Result, Vac};

@@ -39,17 +39,20 @@
 //! # Ok::<(), vac::Error>(())
 //! ```
 
+mod edit;
 mod read;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use vac_adapters::BYTES_PER_TOKEN;
-use vac_adapters::note::{self, Stub};
 
-pub use read::{Conversation, parse};
+use edit::Editor;
+pub(crate) use edit::MEDIA;
+pub use read::{Conversation, parse, parse_value};
 
+use crate::journal::Stash;
 use crate::plan::prune::{Method, Policy};
-use crate::rank::Reason;
+use crate::rank::{Exchange, Reason, Verdict};
 use crate::{Result, text};
 
 #[derive(Serialize)]
@@ -94,63 +97,56 @@ pub struct Stats {
 /// Shortens tool traffic to `policy`. Dialogue never changes, whatever its `mode`, and no message
 /// goes. Thinking after the first change does.
 pub fn prune(messages: Vec<Value>, policy: Policy) -> Result<Pruned> {
-    let mut document = Value::Array(messages);
+    prune_into(messages, policy, None)
+}
+
+/// With a `stash`, each stub cites what it replaces.
+pub(crate) fn prune_into(messages: Vec<Value>, policy: Policy, stash: Option<&mut Stash>) -> Result<Pruned> {
+    let document = Value::Array(messages);
     let mut conversation = Conversation::read(&document)?;
-    let tokens_before = conversation.tokens();
-    let target = policy.goal.target(tokens_before);
-    let wanted_bytes = (tokens_before.saturating_sub(target) as f64 * BYTES_PER_TOKEN) as u64;
+    let before = conversation.tokens();
+    let target = policy.goal.target(before);
+    let wanted_bytes = (before.saturating_sub(target) as f64 * BYTES_PER_TOKEN) as u64;
     let (verdicts, fallback) = policy.verdicts(&mut conversation.traffic, wanted_bytes);
-
-    let (mut decisions, mut first_change) = (Vec::new(), usize::MAX);
-    for ((verdict, call), origin) in
-        verdicts.iter().zip(&conversation.traffic.calls).zip(&conversation.origins)
-    {
-        let mut action = Action::Keep;
-        let mut change = |place: &read::Place, new: &dyn Fn(&Value) -> Value| {
-            if let Some(value) = document.pointer_mut(&place.pointer) {
-                (*value, first_change) = (new(value), first_change.min(place.message));
-            }
-        };
-        if verdict.drops_call {
-            action = Action::Drop;
-            let trace = note::plain(&format!(
-                "cut a call of {}, which {}",
-                call.tool,
-                if call.failed { "failed" } else { "succeeded" }
-            ));
-            change(&origin.call, &|_| Value::Null);
-            origin
-                .result
-                .iter()
-                .for_each(|result| change(result, &|_| json!({ "type": TRACE, "text": trace })));
-        }
-        for (excerpt, places) in verdict.excerpts.iter().zip(&origin.fields).filter(|_| !verdict.drops_call) {
-            let Some(excerpt) = excerpt else { continue };
-            action = Action::Shorten;
-            let shortened = |old: &Value| match old.as_str() {
-                Some(text) => Stub::parse(text).keeping(excerpt).into(),
-                None => json!({ "type": "text", "text": note::plain("removed an image or document") }),
-            };
-            places.iter().for_each(|place| change(place, &shortened));
-        }
-        decisions.push(Decision {
-            id: origin.id.clone(),
-            tool: call.tool.clone(),
-            action,
-            reason: verdict.reason,
-        });
-    }
-    document.as_array_mut().into_iter().flatten().skip(first_change).for_each(tidy);
-
-    let tokens_after = Conversation::read(&document)?.tokens();
+    let mut pruned = carry_out(Editor::new(document, true, stash), &conversation, &verdicts)?;
     let is_short =
-        tokens_after > target + tokens_before / 100 && !matches!(policy.method, Method::Threshold(..));
+        pruned.stats.tokens_after > target + before / 100 && !matches!(policy.method, Method::Threshold(..));
     let shortfall = is_short.then(|| {
         format!(
             "The goal of {} tokens cannot be met: the rest is dialogue, calls and pinned results.",
             text::tokens(target)
         )
     });
+    pruned.stats.remarks = fallback.into_iter().chain(shortfall).collect();
+    Ok(pruned)
+}
+
+/// Removes the answered calls whose id is chosen.
+pub(crate) fn strip(
+    messages: Vec<Value>,
+    goes: impl Fn(&str) -> bool,
+    traces: bool,
+    stash: &mut Stash,
+) -> Result<Pruned> {
+    let document = Value::Array(messages);
+    let conversation = Conversation::read(&document)?;
+    let verdicts = conversation.traffic.calls.iter().zip(&conversation.origins).map(|(call, origin)| {
+        Verdict { drops_call: origin.result.is_some() && goes(&origin.id), ..call.kept(Reason::Kept) }
+    });
+    carry_out(Editor::new(document, traces, Some(stash)), &conversation, &verdicts.collect::<Vec<_>>())
+}
+
+fn carry_out(mut editor: Editor, conversation: &Conversation, verdicts: &[Verdict]) -> Result<Pruned> {
+    let calls = verdicts.iter().zip(&conversation.traffic.calls).zip(&conversation.origins);
+    let decide = |((verdict, call), origin): ((&Verdict, &Exchange), &read::Origin)| Decision {
+        id: origin.id.clone(),
+        tool: call.tool.clone(),
+        action: editor.apply(verdict, call, origin),
+        reason: verdict.reason,
+    };
+    let decisions: Vec<_> = calls.map(decide).collect();
+    let document = editor.finish();
+    let (tokens_before, tokens_after) = (conversation.tokens(), Conversation::read(&document)?.tokens());
     let count = |action| decisions.iter().filter(|decision| decision.action == action).count();
     let Value::Array(messages) = document else { unreachable!("it was made from a list") };
     let stats = Stats {
@@ -162,36 +158,7 @@ pub fn prune(messages: Vec<Value>, policy: Policy) -> Result<Pruned> {
         dropped: count(Action::Drop),
         tokens_before,
         tokens_after,
-        remarks: fallback.into_iter().chain(shortfall).collect(),
+        remarks: Vec::new(),
     };
     Ok(Pruned { messages, decisions, stats })
-}
-
-/// Marks the place of a dropped result until its message is tidied.
-const TRACE: &str = "vac-trace";
-
-/// Takes out dropped calls and stale thinking, and puts traces after the results that stay.
-fn tidy(message: &mut Value) {
-    let mut traces = Vec::new();
-    for list in ["content", "toolUses", "toolResults"] {
-        let Some(blocks) = message.get_mut(list).and_then(Value::as_array_mut) else { continue };
-        traces.extend(
-            blocks
-                .extract_if(.., |block| block["type"] == TRACE)
-                .filter_map(|trace| trace["text"].as_str().map(String::from)),
-        );
-        blocks.retain(|block| !block.is_null() && !read::is_thinking(block));
-    }
-    match message.get_mut("content").and_then(Value::as_array_mut) {
-        Some(blocks) if blocks.is_empty() || !traces.is_empty() => {
-            let text =
-                if traces.is_empty() { note::plain("left this message empty") } else { traces.join("\n") };
-            blocks.push(json!({ "type": "text", "text": text }));
-        }
-        None if !traces.is_empty() => {
-            let text = message["text"].as_str().filter(|text| !text.is_empty()).map(String::from);
-            message["text"] = text.into_iter().chain(traces).collect::<Vec<_>>().join("\n").into();
-        }
-        _ => {}
-    }
 }

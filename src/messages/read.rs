@@ -16,14 +16,23 @@ const LONG_INPUT: usize = 200;
 /// What a screenshot costs, as text.
 const MEDIA_BYTES: u64 = 5000;
 
-/// Reads a JSON array of messages. Half a character, which JavaScript can write, becomes U+FFFD.
+/// Reads a JSON array of messages.
 pub fn parse(json: &[u8]) -> Result<Vec<Value>> {
+    lenient(json).map_err(|error| Error::usage(format!("the input is not a JSON array of messages: {error}")))
+}
+
+/// Reads an event that may hold messages.
+pub fn parse_value(json: &[u8]) -> Result<Value> {
+    lenient(json).map_err(|error| Error::usage(format!("the input is not JSON: {error}")))
+}
+
+/// Half a character, which JavaScript can write, becomes U+FFFD.
+fn lenient<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
     let mut json = without_bom(json).to_vec();
     for at in lone_surrogates(&json).collect::<Vec<_>>() {
         json[at..at + 6].copy_from_slice(b"\\ufffd");
     }
     serde_json::from_slice(&json)
-        .map_err(|error| Error::usage(format!("the input is not a JSON array of messages: {error}")))
 }
 
 pub(super) struct Place {

@@ -73,9 +73,14 @@ impl Policy {
         (context.tokens + traces).saturating_sub(freed)
     }
 
+    /// The calls that go, where none counts as a repeat.
+    pub fn calls(&self, session: &Session) -> BTreeSet<usize> {
+        self.select(session, |_| false, |item| item.span.start)
+    }
+
     /// About how large the context would be afterwards.
     pub fn forecast(&self, session: &Session) -> u64 {
-        self.tokens_without(session, &self.select(session, |_| false, |item| item.span.start))
+        self.tokens_without(session, &self.calls(session))
     }
 }
 

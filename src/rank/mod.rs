@@ -94,7 +94,7 @@ impl Exchange {
         Purpose::of(&self.tool)
     }
 
-    fn kept(&self, reason: Reason) -> Verdict {
+    pub(crate) fn kept(&self, reason: Reason) -> Verdict {
         Verdict { drops_call: false, reason, excerpts: vec![None; self.fields.len()] }
     }
 }

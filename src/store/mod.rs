@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use vac_adapters::{Adapter, Beside, Location, OpenFile, Openness, Session, Source};
 
 pub use facts::{Facts, Filter};
-pub use resolve::{pick, resolve};
+pub use resolve::{at_path, pick, resolve};
 
 use crate::{Error, OrFail, Result, Vac, text};
 

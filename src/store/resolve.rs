@@ -48,7 +48,8 @@ pub fn pick<T>(
         .fold(error, |error, (id, place)| error.hint(format!("{id} is in {place}"))))
 }
 
-fn at_path<'a>(vac: &'a Vac, sessions: Vec<Handle<'a>>, path: &Path) -> Result<Handle<'a>> {
+/// The one of `sessions` that lies at `path`, or else whatever log does.
+pub fn at_path<'a>(vac: &'a Vac, sessions: Vec<Handle<'a>>, path: &Path) -> Result<Handle<'a>> {
     let real = real_path(path);
     let is_it = |handle: &Handle| {
         handle.location.log.file_name() == path.file_name() && real_path(&handle.location.log) == real

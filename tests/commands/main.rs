@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod advice;
 mod archive;
 mod bulk;
 mod gc;
@@ -12,6 +13,7 @@ mod ranking;
 mod reports;
 mod schedule;
 mod settings;
+mod setup;
 
 use support::conversation::{Format, Saved};
 use support::home::Home;

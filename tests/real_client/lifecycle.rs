@@ -10,8 +10,12 @@ use crate::support::conversation::{Conversation, Saved, write_dated};
 
 const PROMPT: &str = "What is left to do?";
 const SIGNATURE: &str = "dGhvdWdodCBvZiBpbiBhIGxhdGVyIHR1cm4=";
-const THOUGHTFUL: Answer =
-    Answer { signature: Some(SIGNATURE), text: "Only the release notes are left.", input_tokens: 80_000 };
+const THOUGHTFUL: Answer = Answer {
+    signature: Some(SIGNATURE),
+    text: "Only the release notes are left.",
+    input_tokens: 80_000,
+    call_at: None,
+};
 
 fn long_session() -> (Sample, Stage, Baseline) {
     let sample = Sample::fixture("long", &samples::long());

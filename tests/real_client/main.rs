@@ -15,6 +15,7 @@ mod client;
 mod dialogue;
 mod request;
 mod rules;
+mod running;
 mod samples;
 mod stage;
 mod stand_in;
@@ -22,4 +23,5 @@ mod terminal;
 
 mod edits;
 mod lifecycle;
+mod plugin;
 mod repairs;

@@ -20,10 +20,12 @@ pub struct Answer {
     pub signature: Option<&'static str>,
     pub text: &'static str,
     pub input_tokens: u64,
+    /// The first reply is a call instead, and records this many tokens.
+    pub call_at: Option<u64>,
 }
 
 impl Answer {
-    pub const PLAIN: Self = Self { signature: None, text: "Noted.", input_tokens: 20_000 };
+    pub const PLAIN: Self = Self { signature: None, text: "Noted.", input_tokens: 20_000, call_at: None };
 }
 
 pub struct StandIn {
@@ -37,7 +39,8 @@ impl StandIn {
         let listener = Arc::clone(&server);
         let worker = thread::spawn(move || {
             let incoming = listener.incoming_requests();
-            incoming.filter_map(|http| serve(http, answer)).collect()
+            let mut answer = answer;
+            incoming.filter_map(|http| serve(http, answer).inspect(|_| answer.call_at = None)).collect()
         });
         Self { server, worker }
     }
@@ -86,12 +89,19 @@ fn events(id: &str, model: &Value, answer: Answer) -> Vec<Value> {
         )
     });
     let text = (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": answer.text}));
-    let usage = json!({"input_tokens": answer.input_tokens, "output_tokens": 12});
+    let call = answer.call_at.map(|_| {
+        (
+            json!({"type": "tool_use", "id": format!("toolu_{id}"), "name": "Bash", "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": r#"{"command": "echo mid-turn"}"#}),
+        )
+    });
+    let stop_reason = if call.is_some() { "tool_use" } else { "end_turn" };
+    let usage = json!({"input_tokens": answer.call_at.unwrap_or(answer.input_tokens), "output_tokens": 12});
     let mut events = vec![json!({"type": "message_start", "message": {
         "id": id, "type": "message", "role": "assistant", "model": model, "content": [],
         "stop_reason": null, "usage": usage,
     }})];
-    for (index, (block, delta)) in thinking.into_iter().chain([text]).enumerate() {
+    for (index, (block, delta)) in thinking.into_iter().chain([call.unwrap_or(text)]).enumerate() {
         events.extend([
             json!({"type": "content_block_start", "index": index, "content_block": block}),
             json!({"type": "content_block_delta", "index": index, "delta": delta}),
@@ -99,7 +109,7 @@ fn events(id: &str, model: &Value, answer: Answer) -> Vec<Value> {
         ]);
     }
     events.extend([
-        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": usage}),
         json!({"type": "message_stop"}),
     ]);
     events

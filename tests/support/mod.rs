@@ -8,6 +8,7 @@ pub mod conversation;
 pub mod damage;
 pub mod filler;
 pub mod home;
+pub mod jev;
 pub mod kiro;
 pub mod kiro_rules;
 pub mod pictures;

@@ -5,8 +5,10 @@ mod blocks;
 mod bulk;
 mod chain;
 mod edit;
+mod integration;
 mod links;
 mod pairing;
+mod pending;
 mod read;
 mod refusal;
 mod registry;
@@ -20,6 +22,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::calls::Removal;
+use crate::integration::{Integration, Program};
 use crate::intent::Edit;
 use crate::json::Value;
 use crate::{
@@ -121,6 +124,10 @@ impl Adapter for Claude {
 
     fn place(&self, id: &str, head: &[u8]) -> Option<PathBuf> {
         store::place(id, head)
+    }
+
+    fn integration(&self, host: &Host, program: &Program) -> Option<Integration> {
+        Some(integration::of(self.roots(host).first()?, program))
     }
 
     fn retention(&self, root: &Path) -> Option<Duration> {

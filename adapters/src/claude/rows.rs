@@ -5,7 +5,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::blocks::{self, Blocks};
-use super::{NO_VERSION, OUTDATED, STARTING_TOKENS, bulk};
+use super::{NO_VERSION, OUTDATED, STARTING_TOKENS, bulk, pending};
 use crate::json::{Type, Value};
 use crate::lines::Line;
 use crate::media::Media;
@@ -91,6 +91,7 @@ pub struct Transcript {
     pub preserved: Preserved,
     /// One for each of the session's faults so far.
     pub wrecks: Vec<Wreck>,
+    pub work: pending::Tracker,
     pub model: String,
     pub custom_title: Option<String>,
     pub generated_title: Option<String>,
@@ -158,6 +159,7 @@ impl Transcript {
         ]);
         let time = model::timestamp(time);
         self.session.updated = self.session.updated.max(time);
+        self.work.add(record, kind, display, time);
         let Some(id) = key_of(uuid) else {
             return self.add_side_row(line, kind, record);
         };

@@ -2,6 +2,7 @@
 
 mod directory;
 mod flat;
+mod integration;
 mod lock;
 
 use std::path::PathBuf;

@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use super::SESSIONS;
 use super::lock::Lock;
 use crate::calls::Removal;
+use crate::integration::{Integration, Program};
 use crate::intent::Edit;
 use crate::json::Value;
 use crate::lines::{first_record_is, with_object};
@@ -44,6 +45,10 @@ impl Adapter for Flat {
 
     fn roots(&self, host: &Host) -> Vec<PathBuf> {
         host.path("KIRO_HOME").into_iter().chain([super::default_home(host)]).collect()
+    }
+
+    fn integration(&self, host: &Host, program: &Program) -> Option<Integration> {
+        Some(super::integration::of(self.roots(host).first()?, program))
     }
 
     fn variables(&self) -> &'static [&'static str] {

@@ -1,0 +1,74 @@
+//! Advice at the end of a turn. It reads only the tail of the log, so it takes no longer on a huge one.
+
+use std::sync::Arc;
+
+use vac_adapters::{Beside, Kind, Source, Span, Splice};
+
+use super::state::{State, auto_confirmation};
+use super::{Action, Moment, TurnEnd};
+use crate::journal::Draft;
+use crate::settings::{AdviceMode, Judge};
+use crate::store::Handle;
+use crate::{OrFail, Result, Vac};
+
+const TAIL_BYTES: u64 = 8 << 20;
+
+/// The hint to show, if any.
+pub fn at_turn_end(vac: &Vac, handle: &Handle, end: &TurnEnd) -> Result<Option<String>> {
+    let (settings, file) = (&vac.settings, Arc::new(handle.open()?));
+    // The line that this cuts is passed over, like any that does not parse.
+    let head = Span::new(0, file.size().saturating_sub(TAIL_BYTES));
+    let log = Draft::new(file).with(vec![Splice { span: head, with: Vec::new(), recall: None }]);
+    let log = log.or_fail("read", &handle.location.log)?;
+    let session = handle.read(vac, &log, &Beside::default())?;
+    let window = settings.context_window.or(end.window).unwrap_or(session.context.window);
+    let moment =
+        Moment { session: &session, log: &log, is_tail: !head.is_empty(), turn_end: Some(end), window };
+    let prompt = session
+        .sent_items()
+        .rfind(|(_, item)| item.kind == Kind::Prompt)
+        .map(|(_, item)| log.read(item.span));
+    let prompt = prompt.transpose().or_fail("read", &handle.location.log)?.unwrap_or_default();
+    let exchange = Some(
+        blake3::hash(&[&prompt, end.reply.as_deref().unwrap_or_default().as_bytes()].concat()).to_string(),
+    );
+
+    State::update(vac, handle, |state| {
+        state.note_turn(session.context.tokens);
+        state.window = Some(window);
+        let repeat = (state.hinted == exchange).then_some("this exchange has had its hint");
+        let off = (settings.advice_mode == AdviceMode::Off).then_some("the mode is off");
+        let unchanged = state.is_unchanged().then_some("little has changed since the last judgement");
+        let cooldown =
+            off.map(String::from).or(state.cooldown(state.tokens)).or(repeat.or(unchanged).map(String::from));
+        let by = if state.jev_rests(vac.host.now) { Judge::Local } else { settings.advice_by };
+        let advice = moment.judge(vac, by, cooldown)?;
+        if by == Judge::Jev && (advice.score > 0.0 || advice.jev_failure.is_some()) {
+            state.note_jev(advice.jev_failure.is_some(), vac.host.now);
+        }
+        if advice.action == Action::Wait {
+            if advice.score > 0.0 {
+                state.decline();
+            }
+            state.outcome = Some(format!("stayed silent: {}", advice.reasons.join("; ")));
+            return Ok(None);
+        }
+        // Someone who chose Jev as the judge has not agreed to be compacted on the local score.
+        let is_by_choice = by == settings.advice_by && advice.jev_failure.is_none();
+        state.due =
+            settings.advice_mode == AdviceMode::Auto && is_by_choice && auto_confirmation(vac).exists();
+        (state.approved, state.hinted) = (true, exchange);
+        state.outcome = Some(format!("gave a hint: {}", advice.reasons.join("; ")));
+        let (why, percent) = (&advice.reasons[0], advice.usage * 100.0);
+        Ok(Some(format!("vac: a good moment to /compact. The window is {percent:.0}% full, and {why}.")))
+    })?
+}
+
+/// Whether auto mode compacts now. It says so once, and then cools down whatever comes of it.
+pub fn take_due(vac: &Vac, handle: &Handle) -> Result<bool> {
+    let is_due = State::load(vac, handle).due;
+    if is_due {
+        State::update(vac, handle, State::note_compaction)?;
+    }
+    Ok(is_due)
+}

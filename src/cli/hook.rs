@@ -1,0 +1,137 @@
+//! What the agents' hooks call. A failure is kept for `advise`, and never fails the agent's turn.
+
+use serde_json::{Value, json};
+use vac::adapters::Host;
+use vac::advice::state::{State, record_failure};
+use vac::advice::{self, TurnEnd};
+use vac::store::{self, Filter, Handle};
+use vac::{Error, Result, Vac, live, messages, text};
+
+use super::output::Output;
+use super::{Exit, args, slash};
+
+#[derive(clap::Args)]
+pub struct Args {
+    agent: String,
+    event: Event,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Event {
+    Stop,
+    StatusLine,
+    TurnComplete,
+    Compact,
+    Command,
+}
+
+pub fn run(host: Host, args: Args, out: &mut Output) -> Exit {
+    let input = args::read_stdin().and_then(|json| messages::parse_value(&json));
+    // `advise` fails on the same settings, and says why.
+    let vac = Vac::new(host);
+    let is_strip =
+        input.as_ref().is_ok_and(|input| slash::strip_policy(text_of(input, "instructions")).is_some());
+    let exit = vac.as_ref().map_err(Error::clone).and_then(|vac| answer(vac, &args, input?, out));
+    if let Some(vac) = vac.ok().filter(|_| exit.is_err() || args.event == Event::Stop) {
+        record_failure(&vac, exit.as_ref().err());
+    }
+    exit.unwrap_or_else(|error| {
+        // Whoever typed /vac did not ask for a summary.
+        if is_strip {
+            out.document(&json!({ "skip": format!("vac: {error}") }));
+        }
+        Exit::Done
+    })
+}
+
+fn text_of<'a>(input: &'a Value, key: &str) -> &'a str {
+    input[key].as_str().unwrap_or_default()
+}
+
+fn session<'a>(vac: &'a Vac, agent: &str, input: &Value) -> Result<Handle<'a>> {
+    if let Some(path) = input["transcript_path"].as_str() {
+        return store::at_path(vac, Vec::new(), path.as_ref());
+    }
+    let filter = Filter {
+        tool: Some(agent.into()),
+        project: input["cwd"].as_str().map(Into::into),
+        ..Filter::default()
+    };
+    store::resolve(vac, input["session_id"].as_str(), &filter)
+}
+
+fn answer(vac: &Vac, args: &Args, input: Value, out: &mut Output) -> Result<Exit> {
+    let handle = || session(vac, &args.agent, &input);
+    match args.event {
+        // A subagent's history is the client's own business.
+        _ if input["agentId"].is_string() => {}
+        Event::Stop => match advice::at_turn_end(vac, &handle()?, &turn_end(&input))? {
+            // Kiro shows a hook's words to the person only as the stderr of a non-zero exit.
+            Some(hint) if args.agent == "kiro" => {
+                eprintln!("{hint}");
+                return Ok(Exit::Failed);
+            }
+            Some(hint) => out.document(&json!({ "systemMessage": hint })),
+            None => {}
+        },
+        // A new session has no log yet.
+        Event::StatusLine => handle().iter().for_each(|handle| status_line(&State::load(vac, handle), out)),
+        Event::TurnComplete if vac.settings.advice_mode != vac::settings::AdviceMode::Auto => {}
+        Event::TurnComplete => out.document(&json!({ "compact": advice::take_due(vac, &handle()?)? })),
+        Event::Command => out.document(&slash::reply(text_of(&input, "args"), text_of(&input, "session_id"))),
+        Event::Compact => compact(vac, &handle()?, input, out)?,
+    }
+    Ok(Exit::Done)
+}
+
+fn turn_end(input: &Value) -> TurnEnd {
+    let mut tasks = input["background_tasks"].as_array().into_iter().flatten();
+    TurnEnd {
+        reply: input["last_assistant_message"]
+            .as_str()
+            .or(input["assistant_response"].as_str())
+            .map(Into::into),
+        window: input["context_window"]["context_window_size"].as_u64(),
+        // A background shell may be a server that never ends.
+        has_subagents: tasks.any(|task| text_of(task, "type").contains("agent")),
+    }
+}
+
+fn status_line(state: &State, out: &mut Output) {
+    if let Some(window) = state.window {
+        let hint = if state.approved { ", a good moment to /compact" } else { "" };
+        out.line(format!("vac {}%{hint}", text::percent(state.tokens, window)));
+    }
+}
+
+/// Saying nothing leaves the compaction to the client's own summary.
+fn compact(vac: &Vac, handle: &Handle, mut input: Value, out: &mut Output) -> Result<()> {
+    if input["trigger"] == "precompute" {
+        out.document(&json!({ "skip": "vac compacts when it is due" }));
+        return Ok(());
+    }
+    let Some(Value::Array(given)) = input.get_mut("messages").map(Value::take) else {
+        return Err(Error::usage("the event holds no messages"));
+    };
+    let instructions = text_of(&input, "instructions").trim();
+    let strip = slash::strip_policy(instructions);
+    let outcome = if instructions.is_empty() || strip.is_some() {
+        let live::Compaction { messages, outcome } = live::compact(vac, handle, given, strip)?;
+        match messages {
+            Some(messages) => out.document(&json!({ "messages": messages })),
+            None if strip.is_some() => {
+                out.document(&json!({ "skip": "vac found no tool traffic to remove" }))
+            }
+            None => {}
+        }
+        outcome
+    } else {
+        "left /compact with instructions to the summary".into()
+    };
+    // The answer stands even if this cannot be noted.
+    _ = State::update(vac, handle, |state| {
+        state.note_compaction();
+        state.outcome = Some(outcome);
+    });
+    Ok(())
+}

@@ -1,0 +1,53 @@
+use serde_json::json;
+use vac::setup::Setup;
+use vac::{OrFail, Result, Vac};
+
+use super::Exit;
+use super::args::Apply;
+use super::output::Output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// claude or kiro
+    agent: String,
+    /// Take out what setup put in
+    #[arg(long)]
+    remove: bool,
+    #[command(flatten)]
+    apply: Apply,
+}
+
+pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
+    let program = std::env::current_exe().or_fail("find", "vac".as_ref())?.to_string_lossy().into_owned();
+    let setup = Setup::plan(vac, &args.agent, (!args.remove).then_some(&program))?;
+    let changes: Vec<_> = (setup.changes.iter())
+        .map(|(path, content)| match content {
+            Some(_) if path.exists() => ("edit", path),
+            Some(_) => ("create", path),
+            None => ("remove", path),
+        })
+        .collect();
+    if args.apply.is_on() {
+        setup.apply()?;
+    }
+    if out.json {
+        let files =
+            changes.iter().map(|(action, path)| json!({ "action": action, "path": path.to_string_lossy() }));
+        out.document(&json!({ "applied": args.apply.is_on(), "files": Vec::from_iter(files), "remarks": setup.remarks }));
+        return Ok(Exit::Done);
+    }
+    if changes.is_empty() {
+        out.line(if args.remove { "Nothing is installed." } else { "Already installed." });
+    }
+    for (action, path) in &changes {
+        out.line(format!("{action:<6} {}", path.display()));
+        for hook in setup.hooks.iter().filter(|hook| hook.file == **path) {
+            out.line(format!("       add to {}: {}", hook.keys.join("."), hook.entry));
+        }
+    }
+    setup.remarks.iter().for_each(|remark| out.line(remark));
+    if !args.apply.is_on() && !changes.is_empty() {
+        out.apply_hint(&Apply::command(None));
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,54 @@
+//! Keeps what a running client is about to forget. The client rewrites its own history, so there
+//! is nothing to undo, only to recall.
+
+use std::sync::Arc;
+
+use vac_adapters::{Form, Recallable, note::Reference};
+
+use super::{COMPLETE, Draft, Fingerprint, Journal, Patch, Record};
+use crate::store::Handle;
+use crate::write::{Lock, files};
+use crate::{OrFail, Result, Vac};
+
+#[derive(Default)]
+pub struct Stash(Vec<(Recallable, Vec<u8>)>);
+
+impl Stash {
+    /// One JSON value, or for [`Form::Call`] the two halves.
+    pub fn keep(&mut self, form: Form, values: &[&serde_json::Value]) -> Reference {
+        let pieces: Vec<_> = values.iter().map(|value| value.to_string().into_bytes()).collect();
+        let reference = Reference::of(&pieces.concat());
+        self.0.extend(pieces.into_iter().map(|piece| (Recallable { reference, form }, piece)));
+        reference
+    }
+
+    pub fn write(self, vac: &Vac, handle: &Handle, [tokens_before, tokens_after]: [u64; 2]) -> Result<()> {
+        let (location, _writing) = (&handle.location, Lock::writing(vac)?);
+        // A journal of its own keeps this out of the way of undo.
+        let journal = Journal::of(vac, &location.log.with_extension("live"));
+        let references: String = self.0.iter().map(|(recall, _)| recall.reference.to_string()).collect();
+        let name = Fingerprint::new(0, blake3::hash(references.as_bytes()));
+        let path = journal.next_file(&name)?.with_extension(COMPLETE);
+        let record = Record {
+            command: "hook".into(),
+            time: vac.host.now,
+            layout: handle.adapter.layout().into(),
+            root: location.root.to_string_lossy().into(),
+            log: location.log.to_string_lossy().into(),
+            before: name.clone(),
+            after: name,
+            tokens_before,
+            tokens_after,
+            faults_before: Default::default(),
+            backup: None,
+            undoes: None,
+            created: None,
+        };
+        let (mut draft, mut bytes) = (Draft::new(Arc::new(Vec::new())), Vec::new());
+        draft.loose = self.0;
+        Patch::write(&mut bytes, &draft, &[])
+            .and_then(|patch| patch.finish(record))
+            .and_then(|_| files::replace(&path, &bytes))
+            .or_fail("write", &path)
+    }
+}

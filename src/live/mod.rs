@@ -1,0 +1,116 @@
+//! Compaction inside a running client, which hands over its messages in the flat shape of
+//! [`crate::messages`] and takes others back.
+
+mod rebuild;
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Value, json};
+use vac_adapters::{Source, key};
+
+pub use rebuild::Message;
+
+use crate::journal::Stash;
+use crate::messages::{self, Pruned};
+use crate::plan::compact;
+use crate::plan::prune::{Goal, Method, Mode, Policy};
+use crate::settings::Judge;
+use crate::store::{Handle, Loaded};
+use crate::{OrFail, Result, Vac, jev::Jev, text};
+
+pub struct Compaction {
+    /// `None` if too little would be freed.
+    pub messages: Option<Vec<Message>>,
+    pub outcome: String,
+}
+
+pub(crate) fn local_policy(vac: &Vac, goal: Goal) -> Policy<'static> {
+    Policy { goal, method: Method::Value, mode: Mode::Outputs, max_field: vac.settings.max_field }
+}
+
+pub(crate) fn is_enough(vac: &Vac, freed: u64, conversation: u64) -> bool {
+    freed > 0 && freed as f64 >= conversation as f64 * vac.settings.live_min_free / 100.0
+}
+
+/// Prunes, or with `strip` removes the calls as `compact` does. What goes can be recalled.
+pub fn compact(
+    vac: &Vac,
+    handle: &Handle,
+    given: Vec<Value>,
+    strip: Option<compact::Policy>,
+) -> Result<Compaction> {
+    let loaded = handle.load(vac)?;
+    let mut before: Vec<_> = given.into_iter().map(bare).collect();
+    add_unseen_blocks(&mut before, &loaded).or_fail("read", &handle.location.log)?;
+    let mut stash = Stash::default();
+    let Pruned { messages: after, stats, .. } = match strip {
+        Some(policy) => {
+            let calls = policy.calls(&loaded.session).into_iter();
+            let keys: HashSet<_> = calls.map(|call| loaded.session.calls[call].key).collect();
+            messages::strip(
+                before.clone(),
+                |id| keys.contains(&key(id.as_bytes())),
+                policy.traces,
+                &mut stash,
+            )?
+        }
+        None => {
+            let local = local_policy(vac, Goal::FreePercent(vac.settings.live_free));
+            let jev =
+                (vac.settings.live_by == Judge::Jev).then(|| Jev::from_settings(vac)?.with_key()).transpose();
+            let method =
+                jev.as_ref().ok().and_then(Option::as_ref).map_or(local.method, |jev| Method::Ranked(jev));
+            let mut pruned =
+                messages::prune_into(before.clone(), Policy { method, ..local }, Some(&mut stash))?;
+            pruned
+                .stats
+                .remarks
+                .extend(jev.as_ref().err().map(|error| format!("The local ranker was used: {error}.")));
+            pruned
+        }
+    };
+    let freed = stats.tokens_before.saturating_sub(stats.tokens_after);
+    let figures = format!("~{} of {} tokens", text::tokens(freed), text::tokens(stats.tokens_before));
+    if if strip.is_some() { stats.dropped == 0 } else { !is_enough(vac, freed, stats.tokens_before) } {
+        return Ok(Compaction { messages: None, outcome: format!("could free only {figures}") });
+    }
+    let messages = rebuild::messages(&before, after, &mut stash);
+    stash.write(vac, handle, [stats.tokens_before, stats.tokens_after])?;
+    let outcome = format!("freed {figures}. {}", stats.remarks.join(" ")).trim_end().into();
+    Ok(Compaction { messages: Some(messages), outcome })
+}
+
+fn elements<'a>(message: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    message.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+/// Without the copies of results that the client adds for its mods.
+fn bare(mut message: Value) -> Value {
+    for (list, copies) in [("toolUses", &["result", "text", "isError"][..]), ("toolResults", &["result"])] {
+        for block in elements(&mut message, list).filter_map(Value::as_object_mut) {
+            block.retain(|key, _| !copies.contains(&key.as_str()));
+        }
+    }
+    message
+}
+
+/// The flat shape shows only the text of a result. Its images and the tools that it loads are in the log.
+fn add_unseen_blocks(messages: &mut [Value], Loaded { session, file, .. }: &Loaded) -> std::io::Result<()> {
+    let mut unseen: HashMap<u64, Vec<Value>> = HashMap::new();
+    for (_, item) in session.sent_items().filter(|(_, item)| item.media.is_some()) {
+        if let Some(call) = session.call_of(item) {
+            let data: Value = serde_json::from_slice(&file.read(item.span)?)?;
+            unseen.entry(call.key).or_default().push(json!({ "type": "image", "data": data }));
+        }
+    }
+    for call in session.calls.iter().filter(|call| call.loads_tools) {
+        unseen.entry(call.key).or_default().push(json!({ "type": "tool_reference" }));
+    }
+    for result in messages.iter_mut().flat_map(|message| elements(message, "toolResults")) {
+        if let Some(blocks) = result["tool_use_id"].as_str().and_then(|id| unseen.remove(&key(id.as_bytes())))
+        {
+            result["content"] = blocks.into();
+        }
+    }
+    Ok(())
+}
