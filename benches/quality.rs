@@ -5,6 +5,8 @@
 mod baselines;
 #[path = "quality/cuts.rs"]
 mod cuts;
+#[path = "quality/moments.rs"]
+mod moments;
 #[path = "quality/needs.rs"]
 mod needs;
 
@@ -162,6 +164,8 @@ fn main() {
         );
     }
     report("All projects", &projects.into_values().flatten().collect::<Vec<_>>());
+
+    moments::report(&vac, &logs);
 
     let mut errors: Vec<_> = all.iter().flat_map(|scores| &scores.prediction_errors).collect();
     errors.sort_by(|a, b| a.total_cmp(b));

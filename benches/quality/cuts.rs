@@ -13,6 +13,8 @@ use vac::store::{self, Handle};
 const EVERY: usize = 10;
 const HORIZON: usize = 20;
 const MIN_CALLS_BEHIND: usize = 25;
+const TURN_HORIZON: usize = 10;
+const MIN_CALLS_BEHIND_TURN: usize = 15;
 const MIN_PRUNABLE_BYTES: usize = 40_000;
 /// Every policy keeps the newest calls, and none gets credit for them.
 const FREE_CALLS: usize = 3;
@@ -46,6 +48,7 @@ pub struct Cut<'a> {
     pub free: Vec<String>,
     pub prunable: Vec<Field>,
     pub future: Vec<Event>,
+    free_calls: usize,
 }
 
 fn strings(value: &Value, key: &str, visit: &mut impl FnMut(&str, &str)) {
@@ -62,7 +65,7 @@ fn arguments(log: &dyn Source, call: &Item, mut visit: impl FnMut(&str, &str)) {
 }
 
 /// What a session sends: the dialogue and newest calls, and the rest of the traffic.
-fn split(session: &Session, log: &dyn Source) -> (Vec<String>, Vec<Field>) {
+fn split(session: &Session, log: &dyn Source, free_calls: usize) -> (Vec<String>, Vec<Field>) {
     let calls: Vec<_> =
         session.sent_items().filter(|(_, item)| item.kind == Kind::Call).map(|(_, item)| item.call).collect();
     let (mut free, mut prunable) = (Vec::new(), Vec::new());
@@ -74,7 +77,7 @@ fn split(session: &Session, log: &dyn Source) -> (Vec<String>, Vec<Field>) {
             .iter()
             .rev()
             .position(|call| *call == item.call)
-            .filter(|age| *age >= FREE_CALLS && !item.dialogue);
+            .filter(|age| *age >= free_calls && !item.dialogue);
         let mut add = |_: &str, text: &str| match age {
             Some(age) => prunable.push(Field { text: text.into(), age }),
             None => free.push(text.into()),
@@ -115,46 +118,68 @@ impl<'a> Recording<'a> {
         (log, session)
     }
 
+    fn calls(&self) -> Vec<&Item> {
+        self.lived().filter(|item| item.kind == Kind::Call).collect()
+    }
+
     pub fn cuts(&'a self, vac: &'a Vac) -> impl Iterator<Item = Cut<'a>> {
-        let calls: Vec<_> = self.lived().filter(|item| item.kind == Kind::Call).collect();
+        let calls = self.calls();
         (0..calls.len().saturating_sub(HORIZON - 1)).step_by(EVERY).filter_map(move |at| {
-            let (start, end) = (calls[at].line.start, calls[at + HORIZON - 1].line.end);
-            let ahead = || self.lived().filter(|item| (start..end).contains(&item.line.start));
-            let (log, session) = self.up_to(start);
-            let (free, prunable) = split(&session, &log);
-            let is_long = prunable.first()?.age + 1 >= MIN_CALLS_BEHIND
-                && prunable.iter().map(|field| field.text.len()).sum::<usize>() >= MIN_PRUNABLE_BYTES;
-            if !is_long || ahead().any(|item| item.kind == Kind::Summary) {
-                return None;
-            }
-            let mut future = Vec::new();
-            for item in ahead() {
-                match item.kind {
-                    Kind::Call => arguments(&self.log, item, |key, text| {
-                        let succeeded = self.session.call_of(item).is_some_and(|call| !call.failed);
-                        future.extend(
-                            (key.starts_with("old") && succeeded).then(|| Event::Edited(text.into())),
-                        );
-                        future.push(Event::Used(text.into()));
-                    }),
-                    Kind::Reply => future.push(Event::Used(text_at(&self.log, item.span).unwrap())),
-                    Kind::Output | Kind::Prompt | Kind::Notice => {
-                        future.push(Event::Arrived(text_at(&self.log, item.span).unwrap()))
-                    }
-                    _ => {}
+            let cut = self.cut(vac, calls[at].line.start, calls[at + HORIZON - 1].line.end, FREE_CALLS)?;
+            let is_long = cut.prunable.first()?.age + 1 >= MIN_CALLS_BEHIND
+                && cut.prunable.iter().map(|field| field.text.len()).sum::<usize>() >= MIN_PRUNABLE_BYTES;
+            is_long.then_some(cut)
+        })
+    }
+
+    /// The log at each turn end. One with enough calls behind it and ahead of it has a cut too.
+    pub fn turn_ends(&'a self, vac: &'a Vac) -> impl Iterator<Item = (Vec<u8>, Session, Option<Cut<'a>>)> {
+        let (calls, mut ends, mut reply) = (self.calls(), Vec::new(), None);
+        for item in self.lived().filter(|item| !matches!(item.kind, Kind::Notice | Kind::Thinking)) {
+            ends.extend(reply.filter(|_| item.kind == Kind::Prompt));
+            reply = (item.kind == Kind::Reply).then_some(item.line.end);
+        }
+        ends.into_iter().chain(reply).map(move |end| {
+            let ((log, session), behind) =
+                (self.up_to(end), calls.partition_point(|call| call.line.start < end));
+            let last = calls.get(behind + TURN_HORIZON - 1).filter(|_| behind >= MIN_CALLS_BEHIND_TURN);
+            (log, session, last.and_then(|last| self.cut(vac, end, last.line.end, 0)))
+        })
+    }
+
+    fn cut(&'a self, vac: &'a Vac, start: u64, end: u64, free_calls: usize) -> Option<Cut<'a>> {
+        let ahead = || self.lived().filter(|item| (start..end).contains(&item.line.start));
+        let (log, session) = self.up_to(start);
+        let (free, prunable) = split(&session, &log, free_calls);
+        if ahead().any(|item| item.kind == Kind::Summary) {
+            return None;
+        }
+        let mut future = Vec::new();
+        for item in ahead() {
+            match item.kind {
+                Kind::Call => arguments(&self.log, item, |key, text| {
+                    let succeeded = self.session.call_of(item).is_some_and(|call| !call.failed);
+                    future.extend((key.starts_with("old") && succeeded).then(|| Event::Edited(text.into())));
+                    future.push(Event::Used(text.into()));
+                }),
+                Kind::Reply => future.push(Event::Used(text_at(&self.log, item.span).unwrap())),
+                Kind::Output | Kind::Prompt | Kind::Notice => {
+                    future.push(Event::Arrived(text_at(&self.log, item.span).unwrap()))
                 }
+                _ => {}
             }
-            // The planner gets a file that ends at the cut, so it cannot see the future.
-            let folder = tempfile::tempdir().unwrap();
-            let path = folder.path().join(self.handle.location.log.file_name()?);
-            std::fs::write(&path, log).unwrap();
-            Some(Cut {
-                handle: store::resolve(vac, path.to_str(), &Default::default()).ok()?,
-                _folder: folder,
-                free,
-                prunable,
-                future,
-            })
+        }
+        // The planner gets a file that ends at the cut, so it cannot see the future.
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(self.handle.location.log.file_name()?);
+        std::fs::write(&path, log).unwrap();
+        Some(Cut {
+            handle: store::resolve(vac, path.to_str(), &Default::default()).ok()?,
+            _folder: folder,
+            free,
+            prunable,
+            future,
+            free_calls,
         })
     }
 
@@ -190,6 +215,6 @@ impl Cut<'_> {
         };
         let plan = prune::plan(Revision::open(vac, self.handle.clone(), Destination::Copy).unwrap(), policy)
             .unwrap();
-        split(&plan.result, &plan.draft).1.into_iter().map(|field| field.text).collect()
+        split(&plan.result, &plan.draft, self.free_calls).1.into_iter().map(|field| field.text).collect()
     }
 }
