@@ -122,6 +122,7 @@ pub fn plan<'a>(mut revision: Revision<'a>, policy: Policy) -> Result<Plan<'a>> 
     if is_ranked {
         let mut tally = Tally::new();
         by_rank(&mut revision, policy, before.saturating_sub(target), &mut tally)?;
+        revision.settle()?;
         // The budget is in bytes, so it can miss a goal in tokens by a little.
         let missing = revision.tokens().saturating_sub(target);
         if has_budget && missing > 0 && missing < before / 20 {
