@@ -108,6 +108,8 @@ pub struct Item {
     pub dialogue: bool,
     /// A stub with nothing left to take, or needed whole by the client.
     pub fixed: bool,
+    /// Said in the person's name outside their own message: typed in mid-turn, or expanded from a command.
+    pub aside: bool,
     /// Thinking whose message holds nothing else.
     pub alone: bool,
     /// The item that counts, where the log stores this one again.
@@ -130,6 +132,7 @@ impl Item {
             key: 0,
             dialogue: matches!(kind, Kind::Prompt | Kind::Reply),
             fixed: note::is_bare_stub(payload.inner()),
+            aside: false,
             alone: false,
             copy_of: None,
             media: None,

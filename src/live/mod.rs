@@ -2,11 +2,13 @@
 //! [`crate::messages`] and takes others back.
 
 mod rebuild;
+mod unseen;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
+use std::time::Duration;
 
-use serde_json::{Value, json};
-use vac_adapters::{Source, key};
+use serde_json::Value;
+use vac_adapters::key;
 
 pub use rebuild::Message;
 
@@ -15,8 +17,11 @@ use crate::messages::{self, Pruned};
 use crate::plan::compact;
 use crate::plan::prune::{Goal, Method, Mode, Policy};
 use crate::settings::Judge;
-use crate::store::{Handle, Loaded};
+use crate::store::Handle;
 use crate::{OrFail, Result, Vac, jev::Jev, text};
+
+/// The client writes its log in batches, and the last one may hold a prompt.
+const LOG_DELAY: Duration = Duration::from_millis(250);
 
 pub struct Compaction {
     /// `None` if too little would be freed.
@@ -39,10 +44,12 @@ pub fn compact(
     given: Vec<Value>,
     strip: Option<compact::Policy>,
 ) -> Result<Compaction> {
-    let loaded = handle.load(vac)?;
-    let mut before: Vec<_> = given.into_iter().map(bare).collect();
-    add_unseen_blocks(&mut before, &loaded).or_fail("read", &handle.location.log)?;
-    let mut stash = Stash::default();
+    std::thread::sleep(LOG_DELAY);
+    let (loaded, mut stash) = (handle.load(vac)?, Stash::default());
+    let mut before: Vec<_> = given.into_iter().enumerate().map(|(at, message)| bare(at, message)).collect();
+    unseen::add_blocks(&mut before, &loaded)
+        .and_then(|()| unseen::add_asides(&mut before, &loaded, &mut stash))
+        .or_fail("read", &handle.location.log)?;
     let Pruned { messages: after, stats, .. } = match strip {
         Some(policy) => {
             let calls = policy.calls(&loaded.session).into_iter();
@@ -84,33 +91,13 @@ fn elements<'a>(message: &'a mut Value, list: &str) -> impl Iterator<Item = &'a 
     message.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten()
 }
 
-/// Without the copies of results that the client adds for its mods.
-fn bare(mut message: Value) -> Value {
+/// With its position, and without the copies of results that the client adds for its mods.
+fn bare(at: usize, mut message: Value) -> Value {
+    message.as_object_mut().map(|message| message.insert(rebuild::POSITION.into(), at.into()));
     for (list, copies) in [("toolUses", &["result", "text", "isError"][..]), ("toolResults", &["result"])] {
         for block in elements(&mut message, list).filter_map(Value::as_object_mut) {
             block.retain(|key, _| !copies.contains(&key.as_str()));
         }
     }
     message
-}
-
-/// The flat shape shows only the text of a result. Its images and the tools that it loads are in the log.
-fn add_unseen_blocks(messages: &mut [Value], Loaded { session, file, .. }: &Loaded) -> std::io::Result<()> {
-    let mut unseen: HashMap<u64, Vec<Value>> = HashMap::new();
-    for (_, item) in session.sent_items().filter(|(_, item)| item.media.is_some()) {
-        if let Some(call) = session.call_of(item) {
-            let data: Value = serde_json::from_slice(&file.read(item.span)?)?;
-            unseen.entry(call.key).or_default().push(json!({ "type": "image", "data": data }));
-        }
-    }
-    for call in session.calls.iter().filter(|call| call.loads_tools) {
-        unseen.entry(call.key).or_default().push(json!({ "type": "tool_reference" }));
-    }
-    for result in messages.iter_mut().flat_map(|message| elements(message, "toolResults")) {
-        if let Some(blocks) = result["tool_use_id"].as_str().and_then(|id| unseen.remove(&key(id.as_bytes())))
-        {
-            result["content"] = blocks.into();
-        }
-    }
-    Ok(())
 }

@@ -14,11 +14,14 @@ use super::elements;
 use crate::journal::Stash;
 use crate::messages::MEDIA;
 
+/// The key of a message's place in the client's own list.
+pub const POSITION: &str = "position";
+
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Message {
     /// The position of one that stays as it is.
-    Kept(usize),
+    Kept(u64),
     Rebuilt(Value),
 }
 
@@ -46,11 +49,13 @@ pub fn messages(before: &[Value], mut after: Vec<Value>, stash: &mut Stash) -> V
     {
         let calls: Vec<_> = run.iter().filter_map(|&at| after[at]["toolUses"].as_array()).flatten().collect();
         if calls.is_empty() {
-            messages.extend(run.iter().filter_map(|&at| match before[at] == after[at] {
-                true => Some(Message::Kept(at)),
-                false => Some(Message::Rebuilt(
-                    json!({ "role": after[at]["role"], "text": text(&at)?, "toolUses": [] }),
-                )),
+            messages.extend(run.iter().filter_map(|&at| {
+                match after[at][POSITION].as_u64().filter(|_| before[at] == after[at]) {
+                    Some(position) => Some(Message::Kept(position)),
+                    None => Some(Message::Rebuilt(
+                        json!({ "role": after[at]["role"], "text": text(&at)?, "toolUses": [] }),
+                    )),
+                }
             }));
             continue;
         }
@@ -90,7 +95,7 @@ mod tests {
         let call = |id| json!({ "role": "assistant", "text": "", "toolUses": [{ "tool_use_id": id }] });
         let result = |id| json!({ "role": "user", "text": "", "toolResults": [{ "tool_use_id": id }] });
         let (pasted_image, thinking) =
-            (json!({ "role": "user", "text": "" }), json!({ "role": "assistant", "text": "" }));
+            (json!({ "role": "user", "text": "", POSITION: 0 }), json!({ "role": "assistant", "text": "" }));
         let given =
             [pasted_image, thinking, call("a"), call("b"), result("a"), call("c"), result("b"), result("c")];
         let rebuilt = json!(messages(&given, given.to_vec(), &mut Stash::default()));

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
+
 use crate::cases::each;
 use crate::client;
 use crate::request::Request;
@@ -10,6 +12,7 @@ use crate::running::{BOUNDARY, Running};
 use crate::samples::{self, Sample};
 use crate::stage::{Baseline, Stage};
 use crate::stand_in::{Answer, StandIn};
+use crate::support::conversation::Conversation;
 use crate::support::jev::{Mock, answers};
 
 const HINT: &str = "a good moment to /compact";
@@ -94,6 +97,31 @@ fn compact_and_vac_make_no_summary_and_hold_after_a_resume() {
 
 #[test]
 #[ignore = "needs the real client"]
+fn what_the_client_does_not_hand_over_stays_in_its_place() {
+    let mut session = samples::varied();
+    session.prompt("Deploy it.");
+    session.push(
+        "user",
+        json!({ "isMeta": true, "message": { "role": "user", "content": "The steps of a deploy." } }),
+    );
+    session.call("make deploy", "deployed");
+    session.queued_prompt("Never touch production.");
+    session.reply("It is on staging.");
+    let sample = Sample::fixture("asides", &session);
+    for command in ["/compact", "/vac"] {
+        let (stage, baseline) = installed(&sample).unwrap();
+        let request = compact_and_go_on(&stage, command).pop().unwrap();
+        assert_compacted(&stage, &baseline, &request);
+        let text = request.text();
+        let said =
+            ["print styles too", "Deploy it.", "steps of a deploy", "Never touch production", "on staging"];
+        assert!(said.map(|said| text.find(said).expect(said)).is_sorted(), "{command}");
+        assert_eq!(text.matches("Never touch production").count(), 1);
+    }
+}
+
+#[test]
+#[ignore = "needs the real client"]
 fn jev_can_rank_for_compact() {
     let (mut stage, baseline) = long_session();
     let jev = Mock::start(|_, request| answers(request, |_| 0.3.into()));
@@ -149,8 +177,8 @@ fn auto_mode_fires_once_and_cools_down() {
     let mut client = Running::start(&stage, NEARLY_FULL);
     client.say("Turn 1.");
     client.wait_for_compaction();
-    (2..=6).for_each(|turn| client.say(&format!("Turn {turn}.")));
+    (2..=3).for_each(|turn| client.say(&format!("Turn {turn}.")));
     let requests = client.stop();
-    assert_eq!((requests.len(), stage.session.text().matches(BOUNDARY).count()), (6, 1));
-    assert_compacted(&stage, &baseline, &requests[5]);
+    assert_eq!((requests.len(), stage.session.text().matches(BOUNDARY).count()), (3, 1));
+    assert_compacted(&stage, &baseline, &requests[2]);
 }

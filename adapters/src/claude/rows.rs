@@ -256,6 +256,12 @@ impl Transcript {
         };
         row.half = last_here(&self.blocks.calls).or(last_here(&self.blocks.results).map(|key| !key));
         row.items.end = self.session.items.len();
+        for item in &mut self.session.items[first_item..] {
+            item.aside = match row.kind {
+                RowKind::User => meta.is_true() && !row.has_results,
+                _ => kind == "attachment" && (item.dialogue || item.media.is_some()),
+            };
+        }
         row.content = row.content.or(self.session.items.get(first_item).map(|_| sent_part(record)));
         self.rows.push(row);
     }
