@@ -45,7 +45,8 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 fn unusable(hook: &Hook, why: String) -> Error {
-    Error::failed(format!("cannot edit {}: {why}", hook.file.display())).unchanged()
+    let error = Error::failed(format!("cannot edit {}: {why}", hook.file.display()));
+    error.unchanged().hint("mend that file or move it away, and run this again")
 }
 
 impl Setup {
@@ -85,6 +86,10 @@ impl Setup {
         for Installed { hook, depth } in &receipt.hooks {
             let Some(content) = read(&hook.file)? else { continue };
             let left = hook.remove(&content, depth.unwrap_or(0)).map_err(|why| unusable(hook, why))?;
+            if hook.is_called_in(&left) {
+                self.remarks
+                    .push(format!("vac's hook in {} has been edited, so it stays.", hook.file.display()));
+            }
             self.changes.insert(
                 hook.file.clone(),
                 Some(left).filter(|left| depth.is_some() || left != hook.blank.as_bytes()),

@@ -28,6 +28,8 @@ pub struct Hook {
     /// The way to the list.
     pub keys: Vec<String>,
     pub entry: serde_json::Value,
+    /// What the entry runs.
+    pub command: String,
     /// What a file that does not exist starts as.
     pub blank: String,
 }
@@ -61,6 +63,11 @@ impl Hook {
         serde_json::from_slice(element.raw()).is_ok_and(|found: serde_json::Value| found == self.entry)
     }
 
+    /// Also where the user has edited the entry.
+    pub fn is_called_in(&self, file: &[u8]) -> bool {
+        memchr::memmem::find(file, quote(&self.command).as_bytes()).is_some()
+    }
+
     /// `file` with the hook, and how many of `keys` it had before.
     pub fn add(&self, file: &[u8]) -> Result<(Vec<u8>, usize), String> {
         self.edit(file, |way, out| {
@@ -72,7 +79,7 @@ impl Hook {
                 text = format!("{}: {value}", quote(key));
             }
             match holder.members().map(|(_, value)| value).chain(holder.elements()).last() {
-                _ if holder.elements().any(|element| self.is_entry(element)) => {}
+                _ if self.is_called_in(file) => {}
                 Some(last) => out.insert(last.span().end, format!(",\n{}{text}", "  ".repeat(depth + 1))),
                 None => out.insert(holder.span().start + 1, text),
             }

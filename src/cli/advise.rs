@@ -32,7 +32,9 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
         State::update(vac, &handle, State::snooze)?;
     }
     let mut advice = advise(vac, &handle, args.by.unwrap_or(vac.settings.advice_by), args.window)?;
-    let failure = std::fs::read_to_string(failure_file(vac)).ok().map(|why| format!("failed: {why}"));
+    let failure = std::fs::read_to_string(failure_file(vac))
+        .ok()
+        .map(|why| format!("failed, in this session or another: {why}"));
     let hook = failure.or(State::load(vac, &handle).outcome);
     if out.json {
         advice.reasons.extend(hook.map(|hook| format!("the last hook {hook}")));

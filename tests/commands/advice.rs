@@ -168,6 +168,7 @@ fn with_jev_down_the_hint_is_local_and_jev_rests() {
     let session = heavy().save(home.path());
     assert!(hints(&home, &session, "Done.") && jev.count() == 1);
     assert!(advise(&home, &session, &["--by", "local"]).1.contains("status 529"));
+    assert!(hints(&home, &session, "Also done.") && jev.count() == 1);
 }
 
 #[test]

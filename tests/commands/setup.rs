@@ -80,3 +80,13 @@ fn each_of_kiros_agents_gets_the_hook() {
     setup(&home, "kiro", &["--remove", "--apply"]);
     assert!(home.snapshot(".kiro") == before);
 }
+
+#[test]
+fn an_edited_hook_is_neither_doubled_nor_left_in_silence() {
+    let home = Home::new();
+    setup(&home, "claude", &["--apply"]);
+    let settings = std::fs::read_to_string(home.path().join(SETTINGS)).unwrap();
+    home.write(SETTINGS, settings.replace(r#""timeout":10"#, r#""timeout":30"#));
+    assert_eq!(setup(&home, "claude", &["--apply"]), 0);
+    assert!(home.vac(&["setup", "claude", "--remove", "--apply"]).stdout.contains("has been edited"));
+}

@@ -32,6 +32,7 @@ pub fn of(root: &Path, program: &Program) -> Integration {
             file: root.join("settings.json"),
             keys: vec!["hooks".into(), "Stop".into()],
             entry: json!({ "hooks": [{ "type": "command", "command": command("stop"), "timeout": 10 }] }),
+            command: command("stop"),
             blank: "{}\n".into(),
         }],
         next_step: format!(

@@ -15,10 +15,12 @@ pub fn of(root: &Path, program: &Program) -> Integration {
     // The built-in agent has no file, so this one stands in for it.
     names.push("vac.json".into());
     let agent = json!({ "name": "vac", "tools": ["*"], "includeMcpJson": true });
+    let command = format!("{} hook kiro stop", program.in_shell);
     let hook = |name| Hook {
         file: folder.join(name),
         keys: vec!["hooks".into(), "stop".into()],
-        entry: json!({ "command": format!("{} hook kiro stop", program.in_shell) }),
+        entry: json!({ "command": command }),
+        command: command.clone(),
         blank: format!("{agent:#}\n"),
     };
     Integration {
