@@ -1,4 +1,4 @@
-//! The two factors of the score, from cues in the log. The numbers are weights set by hand, and
+//! The two factors of the score, from cues in the log. The numbers are chosen weights, and
 //! not calibrated probabilities.
 
 use vac_adapters::Purpose;

@@ -27,6 +27,8 @@ impl Redactor {
             r"(://)[^/\s]*:[^\s]*@".into(),
             r"(?i)([?&][\w-]*(?:sig|signature|code)=)[^\s&]+".into(),
             r"()[^\n]*\|\s*(?:sudo\s+-\w*S|(?:sudo\s+)?chpasswd|[^\n|]*-stdin)".into(),
+            format!(r#"(?i)((?:{TELLING_WORDS})\w*["']?\s*[:=\\][ |>-]*\r?\n\s*)[^\n]+"#),
+            format!(r"(?i)((?:{TELLING_WORDS})\w*)[^\n]+"),
             r"(?i)(\b(?:bearer|basic)\s+)[\w.~+/=-]{8,}".into(),
             r"(?i)(\b(?:set-)?cookie:\s*)[^\n]+".into(),
             format!(r#"(?i)((?:{SECRET_NAMES}|_pass\b|\bpass\b)[\w.-]*\\?["']?\s*(?::=|=>|[:=])\s*){value}"#),
@@ -35,7 +37,6 @@ impl Redactor {
             r"(\s-u\s*)[^\s:]+:\S+".into(),
             r"(\b(?:mysql\w*|mariadb|sshpass|login)\b[^\n|;]*?\s-p\s?)\S+".into(),
             r"()\b(?:[sprt]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|ASIA|AIza|ya29\.|npm_|hf_|pypi-|eyJ)[\w.-]{12,}".into(),
-            format!(r"(?i)((?:{TELLING_WORDS})\w*)[^\n]+"),
         ];
         let secret_name = regex(&format!("(?i){SECRET_NAMES}"));
         let is_secret = |(name, value): &(String, String)| {
@@ -115,6 +116,8 @@ mod tests {
             "const apiKey: string = 'hunter2'",
             "define('DB_PASSWORD', 'hunter2')",
             "<password>hunter2</password>",
+            r#"<add key="Password" value="hunter2"/>"#,
+            "login --password \\\n  hunter2",
             "- name: DB_PASSWORD\n  value: hunter2",
             "text: hunter2\nelement: Password field",
             "ENV API_TOKEN hunter2",
