@@ -128,9 +128,9 @@ pub fn plan<'a>(mut revision: Revision<'a>, policy: Policy) -> Result<Plan<'a>> 
         if has_budget && missing > 0 && missing < before / 20 {
             let local = Policy { method: Method::Value, ..policy };
             by_rank(&mut revision, local, missing + missing / 8 + 10, &mut tally)?;
+            revision.settle()?;
         }
         report(&mut revision, &tally);
-        revision.settle()?;
     }
     if !is_ranked || (cutter.hard && is_short(&revision)) {
         let wanted = revision.tokens().saturating_sub(target);
