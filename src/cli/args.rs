@@ -11,6 +11,11 @@ use vac::{Error, OrFail, Result, Vac};
 const PREVIEW_FLAGS: [&str; 4] = ["-n", "--dry-run", "--preview", "--apply"];
 const MAX_INPUT_BYTES: u64 = 256 << 20;
 
+/// What a scheduler or a hook has to run.
+pub fn own_path() -> Result<String> {
+    Ok(std::env::current_exe().or_fail("find", "vac".as_ref())?.to_string_lossy().into_owned())
+}
+
 pub fn read_stdin() -> Result<Vec<u8>> {
     let mut input = Vec::new();
     std::io::stdin().take(MAX_INPUT_BYTES + 1).read_to_end(&mut input).or_fail("read", "stdin".as_ref())?;

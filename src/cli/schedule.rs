@@ -4,7 +4,7 @@ use serde_json::json;
 use vac::adapters::counted;
 use vac::schedule::{self, Change, Interval, Run, Schedule, Scheduler};
 use vac::text::parse_duration;
-use vac::{Error, OrFail, Result, Vac, text};
+use vac::{Error, Result, Vac, text};
 
 use super::Exit;
 use super::args::Apply;
@@ -49,7 +49,7 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
     let (schedule, changes) = if args.remove {
         (None, scheduler.ok().map(|scheduler| scheduler.removal(&vac.host)).transpose()?.unwrap_or_default())
     } else {
-        let program = std::env::current_exe().or_fail("find", "vac".as_ref())?.to_string_lossy().into_owned();
+        let program = super::args::own_path()?;
         let older_than = args.older_than.map_or_else(|| schedule::default_age(vac, args.every), Ok)?;
         let schedule = Schedule::new(vac, scheduler?, program, args.every, older_than)?;
         let changes = schedule.changes(vac)?;

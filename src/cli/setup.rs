@@ -1,6 +1,6 @@
 use serde_json::json;
 use vac::setup::Setup;
-use vac::{OrFail, Result, Vac};
+use vac::{Result, Vac};
 
 use super::Exit;
 use super::args::Apply;
@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
-    let program = std::env::current_exe().or_fail("find", "vac".as_ref())?.to_string_lossy().into_owned();
+    let program = super::args::own_path()?;
     let setup = Setup::plan(vac, &args.agent, (!args.remove).then_some(&program))?;
     let changes: Vec<_> = (setup.changes.iter())
         .map(|(path, content)| match content {
