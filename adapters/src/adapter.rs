@@ -109,6 +109,12 @@ pub trait Adapter: Send + Sync {
         None
     }
 
+    /// What a hook prints to show `text` to the person. Without one, the agent shows it as the
+    /// stderr of a non-zero exit.
+    fn hint_document(&self, _text: &str) -> Option<serde_json::Value> {
+        None
+    }
+
     /// The modification time for a log that vac creates: fresh, without looking open.
     fn fresh_mtime(&self, now: SystemTime) -> SystemTime {
         now

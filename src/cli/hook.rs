@@ -65,15 +65,7 @@ fn answer(vac: &Vac, args: &Args, input: Value, out: &mut Output) -> Result<Exit
     match args.event {
         // A subagent's history is the client's own business.
         _ if input["agentId"].is_string() => {}
-        Event::Stop => match advice::at_turn_end(vac, &handle()?, &turn_end(&input))? {
-            // Kiro shows a hook's words to the person only as the stderr of a non-zero exit.
-            Some(hint) if args.agent == "kiro" => {
-                eprintln!("{hint}");
-                return Ok(Exit::Failed);
-            }
-            Some(hint) => out.document(&json!({ "systemMessage": hint })),
-            None => {}
-        },
+        Event::Stop => return stop(vac, &handle()?, &input, out),
         // A new session has no log yet.
         Event::StatusLine => handle().iter().for_each(|handle| status_line(&State::load(vac, handle), out)),
         Event::TurnComplete if vac.settings.advice_mode != vac::settings::AdviceMode::Auto => {}
@@ -81,6 +73,16 @@ fn answer(vac: &Vac, args: &Args, input: Value, out: &mut Output) -> Result<Exit
         Event::Command => out.document(&slash::reply(text_of(&input, "args"), text_of(&input, "session_id"))),
         Event::Compact => compact(vac, &handle()?, input, out)?,
     }
+    Ok(Exit::Done)
+}
+
+fn stop(vac: &Vac, handle: &Handle, input: &Value, out: &mut Output) -> Result<Exit> {
+    let Some(hint) = advice::at_turn_end(vac, handle, &turn_end(input))? else { return Ok(Exit::Done) };
+    let Some(document) = handle.adapter.hint_document(&hint) else {
+        eprintln!("{hint}");
+        return Ok(Exit::Failed);
+    };
+    out.document(&document);
     Ok(Exit::Done)
 }
 
