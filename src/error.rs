@@ -11,6 +11,8 @@ pub enum Category {
     Usage,
     /// The session is open, or may be.
     Open,
+    /// Another session depends on it.
+    Needed,
     /// The session changed between planning and writing.
     Changed,
     /// The result would be invalid.
@@ -41,6 +43,11 @@ impl Error {
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hints.push(hint.into());
         self
+    }
+
+    /// Whether a run over many sessions passes over this one, without having failed.
+    pub fn is_skip(&self) -> bool {
+        matches!(self.category, Category::Open | Category::Needed)
     }
 
     /// Adds that the failure left everything as it was.

@@ -14,10 +14,12 @@ use vac_adapters::{OpenFile, Source, TEMPORARY};
 
 use crate::advice::state;
 use crate::archive::{Catalog, contents};
+use crate::files;
+use crate::files::real_path;
 use crate::journal::recall::{Citations, expired_file};
 use crate::journal::{self, Journal, Operation, PENDING};
-use crate::store::{Handle, discover, real_path, roots};
-use crate::write::{Lock, files, recovery};
+use crate::store::{Handle, discover, roots};
+use crate::write::{Lock, recovery};
 use crate::{Error, OrFail, Result, Vac};
 
 #[derive(Clone, Copy)]
@@ -90,7 +92,7 @@ impl History {
             recovery::recover(journal, &log)?;
         }
         let file = if log.try_exists().or_fail("read", &log)? {
-            Some(OpenFile::open(&log).or_fail("read", &log)?)
+            Some(OpenFile::log(&log).or_fail("read", &log)?)
         } else {
             None
         };
@@ -101,12 +103,13 @@ impl History {
     /// Each backup that is still there, with the age of the operation that made it.
     fn backups(&self, vac: &Vac) -> HashMap<PathBuf, Duration> {
         let named = self.operations.iter().filter_map(|operation| {
-            Some((
-                real_path(&self.log).with_file_name(operation.record.backup.as_ref()?),
-                age(vac, operation),
-            ))
+            // The agent may have moved the log since.
+            let name = operation.record.backup.as_ref()?;
+            let places =
+                [&self.log, Path::new(&operation.record.log)].map(|log| real_path(log).with_file_name(name));
+            Some((places.into_iter().find(|path| path.exists())?, age(vac, operation)))
         });
-        named.filter(|(path, _)| path.exists()).collect()
+        named.collect()
     }
 }
 
@@ -123,7 +126,7 @@ fn histories(
     let keyed = sessions
         .par_iter()
         .filter(|_| !journals.is_empty())
-        .map(|handle| (journal::key(&handle.location.log), handle.location.log.clone()));
+        .map(|handle| (crate::store::key(&handle.identity()), handle.location.log.clone()));
     let logs = keyed.collect();
     let read = |journal: Journal| {
         let history = History::read(&journal, &logs, recover);
@@ -200,7 +203,7 @@ fn expire(vac: &Vac, history: &History, policy: Policy) -> Collection {
         .into_iter()
         .filter(|(_, age)| *age >= policy.backups_older_than || is_expired(*age))
     {
-        match OpenFile::open(&history.log)
+        match OpenFile::log(&history.log)
             .and_then(|log| journal::rebuilds(&history.operations, Arc::new(log), &backup))
         {
             Ok(true) => expired.garbage.push(Garbage::new(Kind::Backup, backup)),
@@ -245,10 +248,10 @@ fn citations(
         .into_iter()
         .flatten()
         .map(|(path, _)| path)
-        .filter(|path| path.extension() == Some("jsonl".as_ref()));
+        .filter(|path| path.extension().is_some_and(|kind| kind == "jsonl" || kind == "zst"));
     let logs: HashSet<_> = elsewhere.map(|location| location.log).chain(logs).collect();
     let cited_in = |log: PathBuf| {
-        let (file, mut citations) = (OpenFile::open(&log).ok()?, Citations::default());
+        let (file, mut citations) = (OpenFile::log(&log).ok()?, Citations::default());
         file.stream(file.whole(), &mut |bytes| citations.feed(bytes)).ok()?;
         Some(citations.found)
     };
@@ -282,7 +285,7 @@ fn leftovers(vac: &Vac, sessions: &[Handle]) -> impl Iterator<Item = Garbage> {
 }
 
 fn stale_advice(vac: &Vac) -> impl Iterator<Item = Garbage> {
-    let states = journal::sorted_entries(&state::folder(vac)).unwrap_or_default().into_iter();
+    let states = files::sorted_entries(&state::folder(vac)).unwrap_or_default().into_iter();
     let is_stale = |path: &PathBuf| {
         let age = vac_adapters::modified(path).map(|time| vac.host.now.duration_since(time).as_hours());
         path.extension() == Some("json".as_ref())

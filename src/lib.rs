@@ -4,7 +4,9 @@
 
 pub mod advice;
 pub mod archive;
+pub mod draft;
 mod error;
+pub mod files;
 pub mod gc;
 pub mod jev;
 pub mod journal;

@@ -10,8 +10,8 @@ use toml_edit::{DocumentMut, Item, TableLike};
 use vac_adapters::Host;
 
 use crate::advice::Profile;
+use crate::files;
 use crate::text::{parse_bytes, parse_count, parse_duration, parse_keep, parse_percent, parse_tokens};
-use crate::write::files;
 use crate::{Error, OrFail, Result};
 
 macro_rules! settings {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vac_adapters::integration::{Hook, Program};
 
-use crate::write::files;
+use crate::files;
 use crate::{Error, OrFail, Result, Vac, store, text};
 
 #[derive(Default, Serialize, Deserialize)]

@@ -37,9 +37,9 @@ impl Vac {
             .unwrap_or_else(|| host.path("XDG_DATA_HOME").unwrap_or(platform).join("vac"));
         let settings = Settings::load(&host)?;
         Ok(Self {
+            adapters: vac_adapters::all(&host),
             host,
             settings,
-            adapters: vac_adapters::all(),
             data,
             processes: Processes::default(),
             progress: Box::new(()),

@@ -4,11 +4,10 @@ mod support;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::Value;
-use support::conversation::{Conversation, Format, Saved, write_dated};
+use support::conversation::{Conversation, Format, Saved};
 use support::home::Home;
 use support::pictures::Picture;
 use support::{filler, kiro_rules};
@@ -38,6 +37,8 @@ fn check_rules(format: Format, before: &[u8], after: &[u8]) {
             };
             assert_eq!(ids(before), ids(after));
         }
+        Format::Codex => support::codex::check(after),
+        Format::Pi => support::pi::check(before, after),
         Format::KiroFlat => kiro_rules::check_flat(after),
         Format::KiroDirectory => {
             assert_eq!(kiro_rules::check_directory(before), kiro_rules::check_directory(after))
@@ -146,7 +147,9 @@ fn hard_mode_keeps_the_opening_of_every_prompt() {
 
         edit(home, &session, &["prune", "--free", "90", "--mode", "hard"]);
         assert!((0..4).all(|turn| session.text().contains(&format!("Opening {turn}."))));
-        assert!(!session.text().contains("End 0.") && session.text().contains("End 3."));
+        // Codex keeps the dialogue on screen in events that are never sent.
+        let sent: String = session.text().lines().filter(|line| !line.contains("event_msg")).collect();
+        assert!(!sent.contains("End 0.") && sent.contains("End 3."));
         check_rules(format, &before, &session.read());
     });
 }
@@ -182,7 +185,7 @@ fn doctor_judges_what_is_sent_and_its_fix_loses_no_image() {
         with_screenshots(conversation.as_mut(), &[[2400; 3], [50; 3]].concat().repeat(4));
         let session = conversation.save(home.path());
         let before = session.read();
-        home.vac(&["doctor"]).exits(4);
+        home.vac(&["doctor"]).exits(if format == Format::Codex { 0 } else { 4 });
         let findings = home.findings(&session.id);
         assert_eq!(
             findings.iter().map(|finding| &finding.code[..]).collect::<Vec<_>>(),
@@ -279,7 +282,7 @@ fn compact_keeps_the_dialogue_and_leaves_traces_that_recall() {
                 Some((_, trace)) => {
                     let recalled = home.vac(&["recall", references(trace)[0]]).succeeds().stdout;
                     assert!(
-                        recalled.contains("command: make part-1")
+                        recalled.contains("make part-1")
                             && recalled.contains(&filler::output("part 1", 3000))
                     );
                 }
@@ -433,55 +436,12 @@ fn the_row_with_the_new_size_has_no_version_that_a_cost_tool_would_count() {
     }
 }
 
-/// Copies of the real logs that an adapter knows, each with its format.
-fn real_sessions(corpus: &Path, home: &Home) -> Vec<(Format, Saved)> {
-    let mut sessions = Vec::new();
-    for entry in walkdir::WalkDir::new(corpus).sort_by_file_name() {
-        let path = entry.unwrap().into_path();
-        let (stem, folder) = (path.file_stem().unwrap_or_default().to_string_lossy(), path.parent().unwrap());
-        let (format, id, log, metadata) = if path.extension().is_none_or(|extension| extension != "jsonl") {
-            continue;
-        } else if folder.parent().is_some_and(|parent| parent.ends_with("projects"))
-            && !stem.starts_with("agent-")
-        {
-            (Format::Claude, stem.to_string(), format!(".claude/projects/real/{stem}.jsonl"), None)
-        } else if stem == "messages" {
-            let id = folder.file_name().unwrap().to_string_lossy();
-            (
-                Format::KiroDirectory,
-                id.to_string(),
-                format!(".kiro/sessions/real/{id}/messages.jsonl"),
-                Some((folder.join("session.json"), "session.json".to_owned())),
-            )
-        } else if let Ok(metadata) = fs::read(path.with_extension("json")) {
-            let id = serde_json::from_slice::<Value>(&metadata).unwrap()["session_id"]
-                .as_str()
-                .unwrap()
-                .to_owned();
-            (
-                Format::KiroFlat,
-                id.clone(),
-                format!(".kiro/sessions/cli/{id}.jsonl"),
-                Some((path.with_extension("json"), format!("{id}.json"))),
-            )
-        } else {
-            continue;
-        };
-        let copy = home.write(log, "");
-        write_dated(&copy, &fs::read(&path).unwrap(), SystemTime::now() - Duration::from_secs(3600));
-        metadata
-            .into_iter()
-            .for_each(|(from, name)| fs::write(copy.with_file_name(name), fs::read(from).unwrap()).unwrap());
-        sessions.push((format, Saved { id, path: copy }));
-    }
-    sessions
-}
-
 #[test]
 #[ignore = "needs VAC_CORPUS"]
 fn real_sessions_are_healthy_and_every_edit_of_them_can_be_undone() {
     let home = Home::new();
-    let sessions = real_sessions(std::env::var("VAC_CORPUS").unwrap().as_ref(), &home);
+    let sessions =
+        support::corpus::lay_out(std::env::var("VAC_CORPUS").unwrap().as_ref(), &home, &Format::ALL);
     assert!(!sessions.is_empty());
     home.vac(&["doctor"]).succeeds();
     let before: Vec<_> = sessions.iter().map(|(_, session)| session.read()).collect();

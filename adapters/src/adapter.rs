@@ -1,14 +1,18 @@
 //! What vac needs to know about an agent's format.
 
+use std::any::Any;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
 use crate::calls::Removal;
 use crate::context::Context;
+use crate::file::OpenFile;
+use crate::hook::{Hint, HookEvent};
 use crate::host::Host;
 use crate::integration::{Integration, Program};
 use crate::intent::Edit;
@@ -16,7 +20,7 @@ use crate::json::Value;
 use crate::model::{Location, Session};
 use crate::processes::Processes;
 use crate::rewrite::{FileChange, Rewrite};
-use crate::source::Source;
+use crate::source::{Source, Span};
 
 /// A log that has been quiet for this long is taken to be closed, where there is no better evidence.
 pub const QUIET: Duration = Duration::from_secs(5 * 60);
@@ -46,7 +50,27 @@ pub trait Adapter: Send + Sync {
     /// The session that `path` names, if it is of this format. `head` is the start of that file.
     fn identify(&self, path: &Path, head: &[u8]) -> Option<Location>;
 
-    /// Reads `log`, which is the session's log or a planned version of it.
+    /// A path that stands for the log, however the client moves or renames it.
+    fn identity(&self, location: &Location) -> PathBuf {
+        location.log.clone()
+    }
+
+    /// Why vac does nothing for this agent but advise. Its sessions are then in no listing.
+    fn only_advises(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The logs whose history this one continues, oldest first. Empty if one of them is lost.
+    fn bases(&self, _location: &Location, _log: &dyn Source) -> io::Result<Vec<Base>> {
+        Ok(Vec::new())
+    }
+
+    /// The logs that continue one of this session's. Unless `fresh`, the answer may be as old as this run.
+    fn dependents(&self, _location: &Location, _fresh: bool) -> io::Result<Vec<Dependent>> {
+        Ok(Vec::new())
+    }
+
+    /// Reads `log`: what the session uses of its bases, then its own log or a planned version of that.
     fn read(&self, location: &Location, log: &dyn Source, beside: &Beside) -> io::Result<Session>;
 
     fn openness(
@@ -57,20 +81,54 @@ pub trait Adapter: Send + Sync {
         processes: &Processes,
     ) -> Openness;
 
-    /// Takes the client's own lock, where it has one that keeps it out.
-    fn hold(&self, _location: &Location, _now: Timestamp) -> io::Result<Option<tempfile::TempPath>> {
+    /// Whether the client would go on writing to the old file, so that an open session cannot be forced.
+    fn keeps_log_open(&self) -> bool {
+        false
+    }
+
+    /// Takes the client's own lock, where it has one. `WouldBlock` means that the client has it.
+    fn hold(&self, _location: &Location, _now: Timestamp) -> io::Result<Held> {
         Ok(None)
     }
 
     /// Makes `edits` in one record and in the copies that it holds. With no edits, drops its bulk.
-    fn edit_record(&self, record: Value, edits: &[Edit], out: &mut Rewrite);
+    fn edit_record(&self, _record: Value, _edits: &[Edit], _out: &mut Rewrite) {}
 
     /// Takes calls or their results out of one record. A message that this leaves empty may be
     /// left for the mend of a [`crate::Code::BlankText`] fault.
-    fn remove_calls(&self, record: Value, removal: &Removal, out: &mut Rewrite);
+    fn remove_calls(&self, _record: Value, _removal: &Removal, _out: &mut Rewrite) {}
 
     /// Tells the client that the context now has this size. `out` holds the edits made with it.
-    fn resize(&self, target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()>;
+    fn resize(&self, _target: &Target, _size: Context, _out: &mut Rewrite) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// What to append to `onto` so that its context becomes that of `edited`.
+    fn restate(&self, _edited: &Target, _onto: &dyn Source) -> io::Result<Vec<u8>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// What a running client has to be told to go from one context to the other. `None` if the
+    /// client that sent `event` is not where `before` ends.
+    fn overrides(
+        &self,
+        _event: &serde_json::Value,
+        _location: &Location,
+        _before: &dyn Source,
+        _after: &dyn Source,
+    ) -> io::Result<Option<serde_json::Value>> {
+        Ok(None)
+    }
+
+    /// Fails if the client keeps an index of offsets that [`Self::clear_index`] would not understand.
+    fn check_index(&self, _location: &Location) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Makes the client rebuild what it has noted of the log, unless that is true of its first `unchanged` bytes.
+    fn clear_index(&self, _location: &Location, _unchanged: u64) -> io::Result<()> {
+        Ok(())
+    }
 
     /// Updates files that point into the log. `moved` maps an old offset to its new one.
     fn follow_offsets(&self, _location: &Location, _moved: &dyn Fn(u64) -> u64) -> Vec<FileChange> {
@@ -78,24 +136,30 @@ pub trait Adapter: Send + Sync {
     }
 
     /// Describes a copy of the session under a new id.
-    fn fork(&self, target: &Target) -> io::Result<Fork>;
+    fn fork(&self, _target: &Target) -> io::Result<Fork> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     /// The command that resumes a session, as words.
     fn resume_command(&self, id: &str) -> Vec<String>;
 
     /// The files and folders of a session that exist, the log included.
-    fn paths(&self, location: &Location) -> Vec<PathBuf>;
+    fn paths(&self, location: &Location) -> Vec<PathBuf> {
+        Vec::from_iter(location.log.symlink_metadata().ok().map(|_| location.log.clone()))
+    }
 
     /// Whether a session of this id may have a file at this place in a store.
-    fn owns(&self, id: &str, relative: &Path) -> bool;
+    fn owns(&self, _id: &str, _relative: &Path) -> bool {
+        false
+    }
 
     /// Where in a store a log belongs that comes with nothing but its id and its start.
     fn place(&self, _id: &str, _head: &[u8]) -> Option<PathBuf> {
         None
     }
 
-    /// Whether a subagent is a session of its own, which names its parent in [`Session::parent`].
-    fn stores_subagents_apart(&self) -> bool {
+    /// False if it is known, without reading the log, that [`Session::parent`] would be empty.
+    fn may_have_parent(&self, _location: &Location) -> bool {
         false
     }
 
@@ -109,16 +173,40 @@ pub trait Adapter: Send + Sync {
         None
     }
 
-    /// What a hook prints to show `text` to the person. Without one, the agent shows it as the
-    /// stderr of a non-zero exit.
-    fn hint_document(&self, _text: &str) -> Option<serde_json::Value> {
-        None
+    /// What the client tells a hook. `None` for an event that is no business of vac's.
+    fn hook_event(&self, input: &serde_json::Value) -> Option<HookEvent> {
+        HookEvent::usual(input)
+    }
+
+    /// How a hook gets `text` before the person, and not into the context.
+    fn hint(&self, text: &str) -> Hint {
+        Hint::Document(serde_json::json!({ "systemMessage": text }))
     }
 
     /// The modification time for a log that vac creates: fresh, without looking open.
     fn fresh_mtime(&self, now: SystemTime) -> SystemTime {
         now
     }
+}
+
+/// A client's lock, which is released when this is dropped.
+pub type Held = Option<Box<dyn Any>>;
+
+/// A log whose start is the history of another.
+pub struct Base {
+    pub location: Location,
+    pub file: Arc<OpenFile>,
+    /// It ends where the other log takes over, and leaves out what a compaction has replaced.
+    pub used: Span,
+}
+
+/// A session that reads the first `end` bytes of a log as its own history.
+#[derive(Clone)]
+pub struct Dependent {
+    pub id: String,
+    /// The [`Adapter::identity`] of that log.
+    pub base: PathBuf,
+    pub end: u64,
 }
 
 #[derive(Default)]
@@ -149,9 +237,12 @@ impl Discovery {
     }
 }
 
-/// The small files beside a log, as they will be once the planned changes are made.
+/// What belongs to a session apart from its log, as it will be once the planned changes are made.
 #[derive(Clone, Default)]
 pub struct Beside {
+    /// How many bytes of its bases come before the log.
+    pub inherited: u64,
+    /// To the small files beside the log.
     pub changes: Vec<FileChange>,
 }
 

@@ -28,6 +28,8 @@ pub struct Call {
     pub request: Block,
     pub answer: Option<Block>,
     pub failed: bool,
+    /// Removing the call would leave its second result without one.
+    pub answered_twice: bool,
     /// Its result makes the client load a tool.
     pub loads_tools: bool,
     /// The block beside which its trace goes if it is removed.
@@ -55,7 +57,7 @@ impl Purpose {
         match () {
             () if has(&["todo", "taskcreate", "taskupdate", "tasklist", "update_plan"]) => Self::Tasks,
             () if has(&["mcp", "web", "agent"]) => Self::Remote,
-            () if has(&["bash", "shell", "exec", "command", "taskoutput"]) => Self::Shell,
+            () if has(&["bash", "shell", "exec", "command", "taskoutput", "stdin"]) => Self::Shell,
             () if has(&["edit", "write", "replace", "patch", "append"]) => Self::Write,
             () if has(&["read", "view"]) => Self::Read,
             () if has(&["grep", "glob", "search", "find", "list"]) || name == "ls" => Self::Search,
@@ -71,12 +73,26 @@ pub fn is_path_key(key: &[u8]) -> bool {
 
 /// Whether the argument under this key says what a call without a file works on.
 pub fn is_subject_key(key: &[u8]) -> bool {
-    matches!(key, b"command" | b"pattern" | b"url" | b"query" | b"description")
+    is_command_key(key) || matches!(key, b"pattern" | b"url" | b"query" | b"description")
 }
+
+pub fn is_command_key(key: &[u8]) -> bool {
+    matches!(key, b"command" | b"cmd")
+}
+
+/// The keys of a call or result that only its format cares about.
+#[rustfmt::skip]
+pub const BOOKKEEPING: &[&str] = &[
+    "type", "kind", "id", "role", "timestamp", "tool_use_id", "toolUseId", "toolCallId", "call_id",
+    "executionId", "caller", "_meta", "partialJson", "internal_chat_message_metadata_passthrough",
+];
 
 /// Whether the agent and the person talk through this tool.
 pub fn is_dialogue_tool(name: &[u8]) -> bool {
-    matches!(name, b"AskUserQuestion" | b"ExitPlanMode" | b"exit_plan_mode" | b"user_input")
+    matches!(
+        name,
+        b"AskUserQuestion" | b"ExitPlanMode" | b"exit_plan_mode" | b"user_input" | b"request_user_input"
+    )
 }
 
 /// Whether a result carries the person's own words: an answer, a refusal, or at its end, as older
@@ -91,6 +107,7 @@ pub fn is_persons_answer(result: &[u8]) -> bool {
 /// What goes from one record, and what comes in.
 #[derive(Default)]
 pub struct Removal {
+    pub line: Span,
     /// Calls and results, each with the reference that recalls it.
     pub blocks: Vec<(Span, Option<Recallable>)>,
     /// Each with the block that it goes beside.
@@ -198,6 +215,7 @@ pub fn remove(
 
     let mut out = Rewrite::default();
     for (line, removal) in by_line {
+        let removal = Removal { line, ..removal };
         with_record(log, line, |record| adapter.remove_calls(record, &removal, &mut out))?;
     }
     Ok(out)

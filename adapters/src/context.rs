@@ -5,6 +5,7 @@ use crate::model::{Item, Session};
 
 /// Of JSON-escaped text, before calibration.
 pub const BYTES_PER_TOKEN: f64 = 3.2;
+pub(crate) const LARGE_WINDOW: u64 = 1_000_000;
 /// The system prompt and tools of a session that does not show its own.
 const USUAL_STARTING_TOKENS: u64 = 20_000;
 const MAX_STARTING_TOKENS: u64 = 150_000;
@@ -41,6 +42,10 @@ pub(crate) struct Reading {
 }
 
 impl Context {
+    pub fn conversation(&self) -> u64 {
+        self.tokens.saturating_sub(self.starting)
+    }
+
     pub fn tokens_of(&self, item: &Item) -> u64 {
         if item.media.is_some() { item.weight.into() } else { self.scaled(item.weight) }
     }
@@ -144,4 +149,21 @@ pub(crate) fn image_weight(width: u32, height: u32, max_edge: u32, max_tokens: u
     let shrink = (f64::from(max_edge) / f64::from(width.max(height).max(1))).min(1.0);
     let patches = |pixels: u32| (f64::from(pixels) * shrink / 28.0).ceil() as u32;
     (patches(width) * patches(height)).min(max_tokens)
+}
+
+/// `claude-opus-4-7` is (4, 7).
+pub(crate) fn generation(model: &str) -> (u32, u32) {
+    let mut numbers =
+        model.split(['-', '.', '[']).filter(|part| part.len() <= 2).filter_map(|part| part.parse().ok());
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}
+
+/// For a log that names no window. A request past the usual one proves the large one.
+pub(crate) fn window(model: &str, largest_request: u64) -> u64 {
+    let usual = match () {
+        () if model.contains("gpt-") => 272_000,
+        () if model.contains("gemini") || generation(model).0 >= 5 => LARGE_WINDOW,
+        () => 200_000,
+    };
+    if largest_request > usual { LARGE_WINDOW } else { usual }
 }

@@ -6,7 +6,7 @@ use std::io;
 use foldhash::{HashMap, HashSet};
 
 use crate::adapter::Adapter;
-use crate::json::{Value, quote, unescape};
+use crate::json::{Value, decode, quote_like};
 use crate::lines::with_record;
 use crate::media::Format;
 use crate::model::{BulkKind, Item, ItemId, Kind, Session};
@@ -21,8 +21,7 @@ pub enum Intent {
     RemoveMedia(ItemId),
     ReplaceImage(ItemId, Picture),
     DropThinking(ItemId),
-    /// Remove display copies, request journals and progress payloads.
-    DropBulk,
+    DropBulk(BulkKind),
 }
 
 #[derive(Clone, Debug)]
@@ -45,7 +44,7 @@ impl Intent {
             | Self::RemoveMedia(id)
             | Self::ReplaceImage(id, _)
             | Self::DropThinking(id) => Some(id),
-            Self::DropBulk => None,
+            Self::DropBulk(_) => None,
         }
     }
 }
@@ -53,6 +52,7 @@ impl Intent {
 /// One payload of a record, and what it becomes.
 pub struct Edit<'a> {
     pub item: &'a Item,
+    /// Missing for a string inside a string.
     pub payload: Value<'a>,
     pub change: Change<'a>,
 }
@@ -72,6 +72,13 @@ pub enum Change<'a> {
     Drop,
 }
 
+/// What is asked of one line.
+#[derive(Default)]
+struct Wanted<'a> {
+    intents: Vec<(&'a Item, &'a Intent)>,
+    drops_bulk: bool,
+}
+
 /// Turns intents into splices, in every copy of each payload.
 pub fn rewrite(
     adapter: &dyn Adapter,
@@ -81,12 +88,14 @@ pub fn rewrite(
 ) -> io::Result<Rewrite> {
     let by_item: HashMap<ItemId, &Intent> =
         intents.iter().filter_map(|intent| Some((intent.item()?, intent))).collect();
-    let drop_bulk = intents.iter().any(|intent| matches!(intent, Intent::DropBulk));
-    let mut by_line: BTreeMap<Span, Vec<(&Item, &Intent)>> = BTreeMap::new();
+    let dropped: Vec<_> = (intents.iter())
+        .filter_map(|intent| if let Intent::DropBulk(kind) = intent { Some(*kind) } else { None })
+        .collect();
+    let mut by_line: BTreeMap<Span, Wanted> = BTreeMap::new();
     let mut changed: HashSet<(Kind, u64)> = HashSet::default();
     for (id, item) in session.items.iter().enumerate() {
         if let Some(intent) = by_item.get(&item.copy_of.unwrap_or(id)) {
-            by_line.entry(item.line).or_default().push((item, intent));
+            by_line.entry(item.line).or_default().intents.push((item, intent));
             changed.insert((item.kind, item.key));
         }
     }
@@ -96,13 +105,13 @@ pub fn rewrite(
     for echo in session.echoes.iter().filter(|echo| changed.contains(&echo.of)) {
         match echo.blank {
             Some(blank) => _ = blanked.insert(echo.span, blank),
-            None => _ = by_line.entry(echo.span).or_default(),
+            None => by_line.entry(echo.span).or_default().drops_bulk = true,
         }
     }
-    for bulk in session.bulk.iter().filter(|_| drop_bulk) {
+    for bulk in session.bulk.iter().filter(|bulk| dropped.contains(&bulk.kind)) {
         match bulk.kind {
             BulkKind::RequestJournal => _ = blanked.insert(bulk.line, b""),
-            _ => _ = by_line.entry(bulk.line).or_default(),
+            _ => by_line.entry(bulk.line).or_default().drops_bulk = true,
         }
     }
     blanked.into_iter().for_each(|(span, blank)| out.replace(span, blank));
@@ -110,15 +119,19 @@ pub fn rewrite(
     for (line, wanted) in by_line {
         with_record(log, line, |record| -> io::Result<()> {
             let mut edits = Vec::new();
-            for (item, intent) in wanted {
+            for (item, intent) in wanted.intents {
                 let payload = record.find(item.span);
-                edits.extend(change(session, log, item, payload, intent)?.map(|change| Edit {
-                    item,
-                    payload,
-                    change,
-                }));
+                edits.extend(
+                    change(session, log, item, record.slice(item.span), intent)?.map(|change| Edit {
+                        item,
+                        payload,
+                        change,
+                    }),
+                );
             }
-            adapter.edit_record(record, &edits, &mut out);
+            if wanted.drops_bulk || !edits.is_empty() {
+                adapter.edit_record(record, &edits, &mut out);
+            }
             Ok(())
         })??;
     }
@@ -129,7 +142,7 @@ fn change<'a>(
     session: &Session,
     log: &dyn Source,
     item: &Item,
-    payload: Value,
+    payload: &[u8],
     intent: &'a Intent,
 ) -> io::Result<Option<Change<'a>>> {
     Ok(match intent {
@@ -147,21 +160,24 @@ fn change<'a>(
         }
         Intent::ReplaceImage(_, picture) => Some(Change::Picture(picture)),
         Intent::DropThinking(_) => Some(Change::Drop),
-        Intent::DropBulk => None,
+        Intent::DropBulk(_) => None,
     })
 }
 
 /// `None` where the stub would be no shorter.
-fn shortened(payload: Value, keep: &Keep) -> Option<Change<'static>> {
-    let text = payload.text().unwrap_or_else(|| String::from_utf8_lossy(payload.raw()));
+fn shortened(payload: &[u8], keep: &Keep) -> Option<Change<'static>> {
+    let text = decode(payload);
     let mut stub = Stub::parse(&text);
     let recall = stub.reference.is_none().then(|| Recallable::of(payload, Form::Text));
     stub.reference = stub.reference.or(recall.map(|recall| recall.reference));
-    let json = quote(&stub.keeping(match keep {
-        Keep::Opening(chars) => note::opening(stub.body, *chars),
-        Keep::Excerpt(excerpt) => excerpt,
-    }));
-    (json.len() < payload.raw().len()).then_some(Change::Stub { json, recall })
+    let json = quote_like(
+        payload,
+        &stub.keeping(match keep {
+            Keep::Opening(chars) => note::opening(stub.body, *chars),
+            Keep::Excerpt(excerpt) => excerpt,
+        }),
+    );
+    (json.len() < payload.len()).then_some(Change::Stub { json, recall })
 }
 
 /// The file that a piece of media came from.
@@ -174,10 +190,20 @@ pub fn source_of(session: &Session, log: &dyn Source, item: &Item) -> io::Result
     }
 }
 
+/// As much of an item's text as the model is sent.
+pub fn sent_text(log: &dyn Source, item: &Item) -> io::Result<String> {
+    let mut text = text_at(log, item.span)?;
+    if let Some(half) =
+        item.clipped_to.map(|limit| limit.get() as usize / 2).filter(|half| text.len() > 2 * half)
+    {
+        let boundary = |from: usize| (from..).find(|&at| text.is_char_boundary(at)).unwrap_or(from);
+        let middle = boundary(half)..boundary(text.len() - half);
+        text.replace_range(middle.clone(), &format!("…{} bytes truncated…", middle.len()));
+    }
+    Ok(text)
+}
+
 /// The text of the JSON value at `span`.
 pub fn text_at(log: &dyn Source, span: Span) -> io::Result<String> {
-    Ok(match log.read(span)?.as_slice() {
-        [b'"', inner @ .., b'"'] => unescape(inner).into_owned(),
-        other => String::from_utf8_lossy(other).into_owned(),
-    })
+    Ok(decode(&log.read(span)?).into_owned())
 }

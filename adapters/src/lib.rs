@@ -6,8 +6,12 @@
 mod adapter;
 pub mod calls;
 mod claude;
+mod codex;
 mod context;
 mod fault;
+mod file;
+mod grok;
+mod hook;
 mod host;
 pub mod integration;
 pub mod intent;
@@ -17,25 +21,35 @@ pub mod lines;
 pub mod media;
 mod model;
 pub mod note;
+mod pi;
 mod processes;
 mod rewrite;
 mod salvage;
 mod source;
 
-pub use adapter::{Adapter, Beside, Discovery, Fork, Openness, Target, modified};
+pub use adapter::{Adapter, Base, Beside, Dependent, Discovery, Fork, Held, Openness, Target, modified};
 pub use calls::{Call, Purpose};
 pub use context::{BYTES_PER_TOKEN, Context};
 pub use fault::{Code, Fault, Severity, counted};
+pub use file::OpenFile;
+pub use hook::{Hint, HookEvent};
 pub use host::Host;
 pub use intent::{Intent, Keep, Picture};
 pub use model::{Bulk, BulkKind, Echo, Item, ItemId, Kind, Location, Pending, Reach, Refusal, Session, key};
 pub use processes::Processes;
 pub use rewrite::{FileChange, Form, Recallable, Rewrite, Splice};
-pub use source::{OpenFile, Source, Span};
+pub use source::{Source, Span};
 
 /// Every format that vac knows.
-pub fn all() -> Vec<Box<dyn Adapter>> {
-    vec![Box::new(claude::Claude::default()), Box::new(kiro::Flat), Box::new(kiro::Directory)]
+pub fn all(host: &Host) -> Vec<Box<dyn Adapter>> {
+    vec![
+        Box::new(claude::Claude::default()),
+        Box::new(kiro::Flat),
+        Box::new(kiro::Directory),
+        Box::new(codex::Codex::new(host)),
+        Box::new(pi::Pi),
+        Box::new(grok::Grok),
+    ]
 }
 
 /// How the name of every temporary file of vac's ends. No agent loads such a file.

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use memchr::{memchr, memmem};
+use memchr::{memchr, memmem, memrchr_iter};
 
 use crate::json::{Scanner, Value};
 use crate::source::{Source, Span};
@@ -74,6 +74,41 @@ pub fn for_each_record(log: &dyn Source, mut visit: impl FnMut(Line, Option<Valu
     Ok(())
 }
 
+/// The last line before `end` of which `is_wanted` says so.
+pub(crate) fn rfind_line(
+    log: &dyn Source,
+    end: u64,
+    mut is_wanted: impl FnMut(Span) -> io::Result<bool>,
+) -> io::Result<Option<Span>> {
+    let (mut line_end, mut position) = (end, end);
+    while position > 0 {
+        let start = position.saturating_sub(CHUNK as u64);
+        for at in memrchr_iter(b'\n', &log.read(Span::new(start, position))?) {
+            let line = Span::new(start + at as u64 + 1, line_end);
+            if !line.is_empty() && is_wanted(line)? {
+                return Ok(Some(line));
+            }
+            line_end = line.start - 1;
+        }
+        position = start;
+    }
+    let first = Span::new(0, line_end);
+    Ok(is_wanted(first)?.then_some(first))
+}
+
+/// What `read` makes of the last record that it accepts, and that record's line.
+pub(crate) fn last_record<T>(
+    log: &dyn Source,
+    read: impl Fn(Value) -> Option<T>,
+) -> io::Result<Option<(Span, T)>> {
+    let mut found = None;
+    let line = rfind_line(log, log.size(), |line| {
+        found = with_object_at(&log.read(line)?, line.start, &read).flatten();
+        Ok(found.is_some())
+    })?;
+    Ok(line.zip(found))
+}
+
 /// Reads one known record again.
 pub fn with_record<T>(log: &dyn Source, line: Span, visit: impl FnOnce(Value) -> T) -> io::Result<T> {
     let bytes = log.read(line)?;
@@ -93,15 +128,23 @@ pub(crate) fn first_record_is(head: &[u8], test: fn(Value) -> bool) -> Option<bo
 
 /// Reads a small file that holds one JSON object.
 pub(crate) fn with_object<T>(bytes: &[u8], visit: impl FnOnce(Value) -> T) -> Option<T> {
+    with_object_at(bytes, 0, visit)
+}
+
+fn with_object_at<T>(bytes: &[u8], offset: u64, visit: impl FnOnce(Value) -> T) -> Option<T> {
     let json = without_bom(bytes);
     let mut scanner = Scanner::default();
-    let document = scanner.scan(json, (bytes.len() - json.len()) as u64)?;
+    let document = scanner.scan(json, offset + (bytes.len() - json.len()) as u64)?;
     document.root().is_object().then(|| visit(document.root()))
 }
 
-/// The first string under `key` in JSON that may be cut short.
-pub(crate) fn string_after(head: &[u8], key: &str) -> Option<String> {
+/// The first value under `key` in JSON that may be cut short.
+pub(crate) fn value_after<T>(head: &[u8], key: &str, visit: impl FnOnce(Value) -> Option<T>) -> Option<T> {
     let mark = format!("\"{key}\":");
     let rest = &head[memmem::find(head, mark.as_bytes())? + mark.len()..];
-    Some(Scanner::default().scan_prefix(rest, 0)?.root().text()?.into_owned())
+    visit(Scanner::default().scan_prefix(rest, 0)?.root())
+}
+
+pub(crate) fn string_after(head: &[u8], key: &str) -> Option<String> {
+    value_after(head, key, |value| Some(value.text()?.into_owned()))
 }

@@ -5,7 +5,7 @@ use imagesize::ImageType;
 use memchr::memmem;
 
 use crate::json::{Type, Value, unescape};
-use crate::model;
+use crate::{Picture, model};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -77,11 +77,22 @@ impl Media {
         let is_array = data.kind() == Type::Integers;
         let encoded = if is_array { data.raw() } else { data.inner() };
         let base64_len = if is_array { data.length().div_ceil(3) * 4 } else { encoded.len() } as u64;
+        Self { declared, base64_len, ..Self::default() }.of_encoded(encoded, is_array)
+    }
+
+    /// `url` is a data URL, or else a link.
+    pub(crate) fn probe_url(url: Value) -> Self {
+        let Some((declared, encoded)) = split_data_url(url) else { return Self::link(None) };
+        let declared = declared.rsplit('/').next().and_then(|name| name.parse().ok());
+        Self { declared, base64_len: encoded.len() as u64, ..Self::default() }.of_encoded(encoded, false)
+    }
+
+    fn of_encoded(self, encoded: &[u8], is_array: bool) -> Self {
         let part = |start: usize, end: usize| {
             let part = &encoded[start..end.min(encoded.len())];
             if is_array { byte_array(part) } else { BASE64_STANDARD.decode(part).unwrap_or_default() }
         };
-        let mut media = Self { declared, base64_len, ..Self::default() };
+        let mut media = self;
         if !is_array && !is_base64(encoded) {
             // JSON may escape the slashes of perfectly good base64.
             let bytes = BASE64_STANDARD.decode(unescape(encoded).as_bytes());
@@ -165,6 +176,18 @@ pub fn decode(json: &[u8]) -> Vec<u8> {
         digits.truncate(digits.len() / 4 * 4);
         BASE64_STANDARD_NO_PAD.decode(&digits).unwrap_or_default()
     })
+}
+
+/// The media type and the base64.
+pub(crate) fn split_data_url<'a>(url: Value<'a>) -> Option<(&'a str, &'a [u8])> {
+    const MARK: &[u8] = b";base64,";
+    let rest = url.inner().strip_prefix(b"data:")?;
+    let at = memmem::find(&rest[..rest.len().min(100)], MARK)?;
+    Some((str::from_utf8(&rest[..at]).ok()?, &rest[at + MARK.len()..]))
+}
+
+pub(crate) fn to_data_url(picture: &Picture) -> String {
+    format!("\"data:{};base64,{}\"", picture.format.media_type(), BASE64_STANDARD.encode(&picture.bytes))
 }
 
 pub(crate) fn to_base64_string(bytes: &[u8]) -> String {

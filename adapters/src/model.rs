@@ -1,17 +1,20 @@
 //! What every agent's session looks like once it is read: spans and sizes, never payloads.
 
 use std::hash::BuildHasher;
+use std::num::NonZeroU32;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use foldhash::{HashMap, HashMapExt};
 use jiff::Timestamp;
 
-use crate::calls::{Block, Call, is_path_key, is_subject_key};
+use crate::calls::{Block, Call, is_dialogue_tool, is_path_key, is_subject_key};
 use crate::context::{self, Context};
 use crate::fault::Fault;
-use crate::json::{Value, unescape};
+use crate::json::{Field, Value, unescape};
 use crate::media::Media;
 use crate::note;
+use crate::rewrite::Rewrite;
 use crate::source::Span;
 
 /// Where a session lives. Finding one reads no log.
@@ -53,6 +56,12 @@ pub struct Session {
     /// The API's refusal of the last request, if the session ends in one.
     pub refusal: Option<Refusal>,
     pub pending: Option<Pending>,
+    /// Why vac must not write this log.
+    pub read_only: Option<String>,
+    /// Its requests go to an API that takes more media than the limits allow.
+    pub lenient_api: bool,
+    /// Relinks the records that followed one of vac's own, which an undo has taken out.
+    pub reattach: Rewrite,
 }
 
 /// Work that the client has taken on beyond the turn.
@@ -99,6 +108,8 @@ pub struct Item {
     pub span: Span,
     /// Tokens before calibration.
     pub weight: u32,
+    /// The client sends only this many bytes of the text, from its two ends.
+    pub clipped_to: Option<NonZeroU32>,
     /// The number of prompts sent up to here.
     pub turn: u32,
     pub call: Option<usize>,
@@ -119,19 +130,25 @@ pub struct Item {
 
 impl Item {
     pub fn new(kind: Kind, line: Span, payload: Value) -> Self {
-        let is_note = matches!(kind, Kind::Prompt | Kind::Reply) && note::is_note(payload.inner());
+        Self::at(kind, line, payload.span(), payload.inner())
+    }
+
+    /// `text` is what stands between the quotes, if `span` is a string.
+    fn at(kind: Kind, line: Span, span: Span, text: &[u8]) -> Self {
+        let is_note = matches!(kind, Kind::Prompt | Kind::Reply) && note::is_note(text);
         let kind = if is_note { Kind::Notice } else { kind };
         Self {
             kind,
             reach: Reach::Detached,
             line,
-            span: payload.span(),
-            weight: context::text_weight(payload.span().len()),
+            span,
+            weight: context::text_weight(span.len()),
+            clipped_to: None,
             turn: 0,
             call: None,
             key: 0,
             dialogue: matches!(kind, Kind::Prompt | Kind::Reply),
-            fixed: note::is_bare_stub(payload.inner()),
+            fixed: note::is_bare_stub(text),
             aside: false,
             alone: false,
             copy_of: None,
@@ -147,7 +164,23 @@ impl Item {
     /// `block` is what goes when the thinking is dropped.
     pub fn thinking(line: Span, block: Value, text: Value, signature: Value) -> Self {
         let weight = context::thinking_weight(text.inner().len(), signature.inner().len());
-        Self { weight, ..Self::new(Kind::Thinking, line, block) }
+        Self { weight, fixed: false, ..Self::new(Kind::Thinking, line, block) }
+    }
+
+    /// Thinking that is signed for all that precedes it, so that any change there voids it.
+    pub fn is_bound_thinking(&self) -> bool {
+        self.kind == Kind::Thinking && !self.fixed
+    }
+
+    pub(crate) fn clip(&mut self, limit: u32) {
+        if self.kind == Kind::Output && self.span.len() > limit.into() {
+            (self.clipped_to, self.weight) = (NonZeroU32::new(limit), context::text_weight(limit.into()));
+        }
+    }
+
+    /// Keeps every edit away from it.
+    pub fn leave(&mut self) {
+        (self.fixed, self.copy_of) = (true, None);
     }
 
     pub fn is_sent(&self) -> bool {
@@ -175,11 +208,26 @@ pub struct Bulk {
     pub bytes: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
 pub enum BulkKind {
     DisplayCopy,
     RequestJournal,
     Progress,
+    /// In a copy of the history that a later compaction has replaced.
+    SnapshotImages,
+}
+
+impl BulkKind {
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DisplayCopy => "display copies",
+            Self::RequestJournal => "request journal",
+            Self::Progress => "progress rows",
+            Self::SnapshotImages => "images in old snapshots",
+        }
+    }
 }
 
 pub struct Refusal {
@@ -202,6 +250,10 @@ impl Session {
     /// Each item of a kind once, however many copies the log stores.
     pub fn distinct(&self, kind: Kind) -> impl DoubleEndedIterator<Item = (ItemId, &Item)> {
         self.items.iter().enumerate().filter(move |(_, item)| item.kind == kind && item.copy_of.is_none())
+    }
+
+    pub fn bulk_bytes(&self, kind: BulkKind) -> u64 {
+        self.bulk.iter().filter(|bulk| bulk.kind == kind).map(|bulk| bulk.bytes).sum()
     }
 
     pub fn call_of(&self, item: &Item) -> Option<&Call> {
@@ -232,18 +284,17 @@ impl Session {
 
         let mut short_bytes = input.span().len();
         let (mut path, mut subject) = (None, None);
-        for (name, value) in input.strings() {
-            let name = name.inner();
+        for Field { key: name, span, inner } in input.fields() {
             if is_path_key(name) {
-                path = path.or(Some(value.span()));
+                path = path.or(Some(span));
                 continue;
             }
             if is_subject_key(name) {
-                subject = subject.or(Some(value.span()));
+                subject = subject.or(Some(span));
             }
-            if value.span().len() > LONG_INPUT {
-                short_bytes -= value.span().len();
-                self.items.push(Item { call, key, dialogue, ..Item::new(Kind::Input, line, value) });
+            if span.len() > LONG_INPUT {
+                short_bytes -= span.len();
+                self.items.push(Item { call, key, dialogue, ..Item::at(Kind::Input, line, span, inner) });
             }
         }
         self.items[frame].weight = context::call_weight(short_bytes);
@@ -256,6 +307,7 @@ impl Session {
             request,
             answer: None,
             failed: false,
+            answered_twice: false,
             loads_tools: false,
             trace_beside: request,
             silent_reply: None,
@@ -286,8 +338,23 @@ impl Session {
         self.sent = sent;
     }
 
+    /// [`Self::set_sent`] for a format whose requests are made of nothing but the items.
+    pub(crate) fn set_request(&mut self, sent: Vec<ItemId>) {
+        let spans = sent.iter().enumerate().filter(|(_, id)| self.items[**id].kind != Kind::Input);
+        self.contents = spans.map(|(position, &id)| (self.items[id].span, position)).collect();
+        self.set_sent(sent);
+    }
+
+    /// Marks `items` as the result of a call.
+    pub(crate) fn attach(&mut self, call: usize, items: Range<ItemId>) {
+        let is_dialogue = is_dialogue_tool(self.calls[call].name.as_bytes());
+        for item in self.items[items].iter_mut() {
+            (item.call, item.dialogue) = (Some(call), is_dialogue && item.kind == Kind::Output);
+        }
+    }
+
     /// Ties together the items of records that are one record stored several times.
-    pub(crate) fn link_copies(&mut self, records: impl Iterator<Item = (u64, std::ops::Range<ItemId>)>) {
+    pub(crate) fn link_copies(&mut self, records: impl Iterator<Item = (u64, Range<ItemId>)>) {
         let mut groups: HashMap<_, Vec<ItemId>> = HashMap::new();
         for (record, items) in records {
             for (position, id) in items.enumerate() {

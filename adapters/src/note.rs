@@ -144,6 +144,14 @@ pub(crate) fn is_note(text: &[u8]) -> bool {
     text.starts_with(OPENING.as_bytes()) && text.ends_with(b"]")
 }
 
+/// One or more traces of removed calls.
+pub(crate) fn is_trace(text: &[u8]) -> bool {
+    is_note(text)
+        && text
+            .strip_prefix(STUB_OPENING.as_bytes())
+            .is_some_and(|rest| !rest.first().is_some_and(u8::is_ascii_digit))
+}
+
 /// A stub that keeps no more than an opening. It is never shortened again.
 pub(crate) fn is_bare_stub(json_text: &[u8]) -> bool {
     json_text.ends_with(b"]")

@@ -23,8 +23,11 @@ impl Process {
         snapshot(ProcessesToUpdate::Some(&[Pid::from_u32(pid)])).pop()
     }
 
-    pub fn is_named(&self, prefixes: &[&str]) -> bool {
-        self.names.iter().any(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+    /// Whether a name starts with one of these words: `kiro-cli` does with `kiro`, and `pip` not with `pi`.
+    pub fn is_named(&self, words: &[&str]) -> bool {
+        let mut rests =
+            self.names.iter().flat_map(|name| words.iter().filter_map(|word| name.strip_prefix(word)));
+        rests.any(|rest| !rest.starts_with(char::is_alphanumeric))
     }
 }
 
@@ -97,9 +100,9 @@ impl Processes {
         })
     }
 
-    pub fn any_runs_in(&self, prefixes: &[&str], directory: &Path) -> bool {
+    pub fn any_runs_in(&self, words: &[&str], directory: &Path) -> bool {
         let all = self.all.get("".as_ref(), || snapshot(ProcessesToUpdate::All));
-        let mut named = all.iter().filter(|process| process.is_named(prefixes));
+        let mut named = all.iter().filter(|process| process.is_named(words));
         named.any(|process| process.cwd.is_some() && process.cwd == directory.canonicalize().ok())
     }
 

@@ -48,8 +48,8 @@ pub struct FileChange {
 }
 
 impl Recallable {
-    pub(crate) fn of(payload: Value, form: Form) -> Self {
-        Self { reference: Reference::of(payload.raw()), form }
+    pub(crate) fn of(payload: &[u8], form: Form) -> Self {
+        Self { reference: Reference::of(payload), form }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds the whole records in a line that does not parse.
+//! Damage that any JSONL log can have, and what can be saved from a line that has it.
 
 use memchr::memmem;
 
@@ -90,4 +90,17 @@ fn whole_records(line: Line, is_record: fn(Value) -> bool) -> Vec<Vec<Span>> {
         }
     }
     records
+}
+
+pub(crate) fn invalid_utf8(line: Line, severity: Severity) -> Option<Fault> {
+    simdutf8::basic::from_utf8(line.bytes).err()?;
+    let (mut mend, mut offset) = (Rewrite::default(), line.span.start);
+    for chunk in line.bytes.utf8_chunks() {
+        let invalid = Span::sized(offset + chunk.valid().len() as u64, chunk.invalid().len() as u64);
+        if !invalid.is_empty() {
+            mend.replace(invalid, "\u{fffd}");
+        }
+        offset = invalid.end;
+    }
+    Some(Fault::new(Code::InvalidUtf8, severity, line.number, "a line is not valid UTF-8", mend))
 }

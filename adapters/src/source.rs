@@ -1,9 +1,6 @@
-//! Bytes to read from: a file, or a planned version of one.
+//! Bytes to read from, such as a file or a planned version of one.
 
-use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -80,36 +77,6 @@ pub trait Source: Send + Sync {
 
     fn whole(&self) -> Span {
         Span::new(0, self.size())
-    }
-}
-
-/// A file, up to the length that it had when it was opened.
-pub struct OpenFile {
-    pub file: File,
-    pub metadata: Metadata,
-}
-
-impl OpenFile {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        // Opening a pipe would block for ever.
-        if !path.metadata()?.is_file() {
-            return Err(io::Error::other("not a regular file"));
-        }
-        let file = File::open(path)?;
-        Ok(Self { metadata: file.metadata()?, file })
-    }
-}
-
-impl Source for OpenFile {
-    fn size(&self) -> u64 {
-        self.metadata.len()
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.file.read_exact_at(buffer, offset).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => io::Error::other("the file shrank while it was read"),
-            _ => error,
-        })
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use vac_adapters::{Beside, Kind, Source, Span, Splice};
+use vac_adapters::{Beside, HookEvent, Kind, Span};
 
 use super::state::{State, auto_confirmation};
-use super::{Action, Moment, TurnEnd};
-use crate::journal::Draft;
+use super::{Action, Moment};
+use crate::draft::Draft;
 use crate::settings::{AdviceMode, Judge};
 use crate::store::Handle;
 use crate::{OrFail, Result, Vac};
@@ -14,16 +14,22 @@ use crate::{OrFail, Result, Vac};
 const TAIL_BYTES: u64 = 8 << 20;
 
 /// The hint to show, if any.
-pub fn at_turn_end(vac: &Vac, handle: &Handle, end: &TurnEnd) -> Result<Option<String>> {
+pub fn at_turn_end(vac: &Vac, handle: &Handle, end: &HookEvent) -> Result<Option<String>> {
     let (settings, file) = (&vac.settings, Arc::new(handle.open()?));
+    let (whole, beside) = handle.with_bases(&file)?;
     // The line that this cuts is passed over, like any that does not parse.
-    let head = Span::new(0, file.size().saturating_sub(TAIL_BYTES));
-    let log = Draft::new(file).with(vec![Splice { span: head, with: Vec::new(), recall: None }]);
-    let log = log.or_fail("read", &handle.location.log)?;
-    let session = handle.read(vac, &log, &Beside::default())?;
+    let head = Span::new(0, whole.size().saturating_sub(TAIL_BYTES));
+    let log = Draft::join([(whole.clone(), Span::new(head.end, whole.size()))]);
+    let beside = Beside { inherited: beside.inherited.saturating_sub(head.end), ..beside };
+    let session = handle.read(vac, log.as_ref(), &beside)?;
     let window = settings.context_window.or(end.window).unwrap_or(session.context.window);
-    let moment =
-        Moment { session: &session, log: &log, is_tail: !head.is_empty(), turn_end: Some(end), window };
+    let moment = Moment {
+        session: &session,
+        log: log.as_ref(),
+        is_tail: !head.is_empty(),
+        turn_end: Some(end),
+        window,
+    };
     let prompt = session
         .sent_items()
         .rfind(|(_, item)| item.kind == Kind::Prompt)

@@ -6,7 +6,7 @@ mod score;
 pub mod state;
 
 use serde::Serialize;
-use vac_adapters::{Kind, Pending, Session, Source};
+use vac_adapters::{HookEvent, Kind, Pending, Session, Source};
 
 pub use hook::{at_turn_end, take_due};
 pub use profile::Profile;
@@ -14,9 +14,9 @@ pub use score::Score;
 use state::State;
 
 use crate::jev::Jev;
-use crate::plan::prune::{self, Goal};
+use crate::plan::Revision;
+use crate::plan::prune::{self};
 use crate::plan::traffic::SessionTraffic;
-use crate::plan::{Destination, Revision};
 use crate::rank::Said;
 use crate::settings::Judge;
 use crate::store::Handle;
@@ -48,21 +48,13 @@ pub struct Advice {
     pub jev_failure: Option<Error>,
 }
 
-/// What the client tells a hook, which the log may not show yet.
-#[derive(Default)]
-pub struct TurnEnd {
-    pub reply: Option<String>,
-    pub window: Option<u64>,
-    pub has_subagents: bool,
-}
-
 /// A session at one point in time.
 pub struct Moment<'a> {
     pub session: &'a Session,
     pub log: &'a dyn Source,
     /// The start of the log was not read.
     pub is_tail: bool,
-    pub turn_end: Option<&'a TurnEnd>,
+    pub turn_end: Option<&'a HookEvent>,
     pub window: u64,
 }
 
@@ -76,7 +68,7 @@ impl Moment<'_> {
             (None, _) if newest_calls.clone().any(|call| call.answer.is_none()) => "a call is unanswered",
             (None, _) if session.refusal.is_some() => "the last request failed",
             (None, _) if session.turn_in_progress().is_some() => "the turn is open, or was interrupted",
-            (Some(TurnEnd { has_subagents: true, .. }), _) | (_, Some(Pending::Subagent)) => {
+            (Some(HookEvent { has_subagents: true, .. }), _) | (_, Some(Pending::Subagent)) => {
                 "a subagent is running"
             }
             (_, Some(Pending::Prompt)) => "a prompt is queued",
@@ -90,9 +82,9 @@ impl Moment<'_> {
             let (tokens, minimum) = (text::tokens(context.tokens), text::tokens(minimum));
             return Some(format!("the context is {tokens} tokens, under the minimum of {minimum}"));
         }
-        (!self.is_tail && context.tokens.saturating_sub(context.starting) <= MIN_CONVERSATION_TOKENS).then(
-            || format!("the conversation itself is under {} tokens", text::tokens(MIN_CONVERSATION_TOKENS)),
-        )
+        (!self.is_tail && context.conversation() <= MIN_CONVERSATION_TOKENS).then(|| {
+            format!("the conversation itself is under {} tokens", text::tokens(MIN_CONVERSATION_TOKENS))
+        })
     }
 
     /// Waits or approves. An approval says `Prune`, without having planned one.
@@ -137,18 +129,16 @@ pub fn advise(vac: &Vac, handle: &Handle, by: Judge, window: Option<u64>) -> Res
     let context = loaded.session.context;
     let window = window.or(vac.settings.context_window).or(state.window).unwrap_or(context.window);
     let moment =
-        Moment { session: &loaded.session, log: &loaded.file, is_tail: false, turn_end: None, window };
+        Moment { session: &loaded.session, log: loaded.log.as_ref(), is_tail: false, turn_end: None, window };
     let mut advice = moment.judge(vac, by, state.cooldown(context.tokens))?;
     if advice.action == Action::Wait {
         return Ok(advice);
     }
-    let conversation = context.tokens.saturating_sub(context.starting) as f64;
-    let goal = Goal::Tokens(context.tokens - (conversation * vac.settings.live_free / 100.0) as u64);
-    let revision = Revision::open(vac, handle.clone(), Destination::Copy)?;
-    let plan = prune::plan(revision, live::local_policy(vac, goal))?;
+    let revision = Revision::trial(vac, handle.clone(), loaded);
+    let plan = prune::plan(revision, live::local_policy(vac, live::goal(vac, context)))?;
     let freed = plan.record.tokens_before.saturating_sub(plan.record.tokens_after);
-    if live::is_enough(vac, freed, conversation as u64) {
-        let cache = &plan.details["cache"];
+    if live::is_enough(vac, freed, context.conversation()) {
+        let cache = plan.details.get("cache").unwrap_or_default();
         let cost = match cache["cold"] == true {
             true => "the prompt cache has expired anyway".into(),
             false => format!("pay back the prompt cache in about {} requests", cache["payback_requests"]),

@@ -36,7 +36,8 @@ impl Score {
         let last_change = turn.iter().rfind(|call| matches!(call.purpose(), Purpose::Shell | Purpose::Write));
         let tasks = turn.iter().rfind(|call| call.purpose() == Purpose::Tasks);
         let commits = |call: &Exchange| {
-            !call.failed && arguments(call, "command").any(|command| command.contains("git commit"))
+            !call.failed
+                && call.fields.iter().any(|field| field.is_command() && field.text.contains("git commit"))
         };
         let (finished, why) = match () {
             () if reply.ends_with('?') => (0.75, "the reply hands a question to you"),

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::files;
+use crate::store;
 use crate::store::Handle;
-use crate::write::files;
-use crate::{Error, OrFail, Result, Vac, journal, text};
+use crate::{Error, OrFail, Result, Vac, text};
 
 const QUIET_TURNS: u32 = 3;
 const GROWTH_TOKENS: u64 = 20_000;
@@ -64,7 +65,7 @@ pub fn record_failure(vac: &Vac, failure: Option<&Error>) {
 
 impl State {
     fn path(vac: &Vac, handle: &Handle) -> PathBuf {
-        folder(vac).join(format!("{}.json", journal::key(&handle.location.log)))
+        folder(vac).join(format!("{}.json", store::key(&handle.location.log)))
     }
 
     /// A damaged record starts again as just compacted, so that it cannot set off a compaction.

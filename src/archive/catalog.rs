@@ -9,9 +9,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Manifest};
-use crate::journal::{self, sorted_entries};
+use crate::files;
+use crate::files::sorted_entries;
+use crate::store;
 use crate::store::{Handle, pick};
-use crate::write::files;
 use crate::{Error, OrFail, Result, Vac, text};
 
 /// What vac keeps of each archive that it writes, which may lie on a disk that is not always there.
@@ -152,8 +153,7 @@ impl<'a> Catalog<'a> {
 
 pub(super) fn remember(vac: &Vac, archive: &Path, size: u64, manifest: &Manifest) -> Result<()> {
     let folder = super::folder(vac);
-    let path =
-        folder.join(format!("{}-{}.{INDEX}", journal::key(archive), manifest.created.as_millisecond()));
+    let path = folder.join(format!("{}-{}.{INDEX}", store::key(archive), manifest.created.as_millisecond()));
     let index = Index { archive: archive.strip_prefix(&folder).unwrap_or(archive).into(), size, manifest };
     serde_json::to_vec(&index)
         .map_err(Into::into)

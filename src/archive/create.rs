@@ -1,6 +1,6 @@
 //! Writes an archive, reads it back, and only then removes the originals.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
@@ -11,8 +11,9 @@ use vac_adapters::{Openness, Session};
 
 use super::gzip::ParallelGzip;
 use super::select::{Chosen, Selection};
-use super::{Manifest, Member, catalog, contents, copy_hashed, for_each_member, manifest};
-use crate::write::{Lock, files};
+use super::{Manifest, Member, catalog, contents, copy_hashed, for_each_member, lineage, manifest};
+use crate::files;
+use crate::write::Lock;
 use crate::{Error, OrFail, Result, Vac, journal};
 
 /// Logs shrink to about a quarter. No archive of them is likely to be under this share.
@@ -114,10 +115,13 @@ pub fn apply(vac: &Vac, selection: &mut Selection, archive: &Path) -> Result<u64
     let manifest = manifest_of(vac, &selection.chosen);
     let remember = || catalog::remember(vac, archive, size, &manifest);
     let remembered = remember();
-    let failures: BTreeMap<_, _> = (selection.chosen.par_iter().enumerate())
-        .filter(|(_, one)| !one.stays)
-        .filter_map(|(at, one)| Some((at, remove(vac, one).err()?)))
-        .collect();
+    let mut failures = BTreeMap::new();
+    let generations: BTreeSet<_> = selection.chosen.iter().map(|one| one.entry.generation()).collect();
+    for generation in generations.into_iter().rev() {
+        let due =
+            selection.chosen.par_iter().enumerate().filter(|(_, one)| one.entry.generation() == generation);
+        failures.par_extend(due.filter_map(|(at, one)| Some((at, remove(vac, one, archive).err()?))));
+    }
     for (at, error) in failures {
         let one = &mut selection.chosen[at];
         one.stays = one.handle.location.log.exists();
@@ -164,12 +168,26 @@ fn store(vac: &Vac, selection: &mut Selection, archive: &Path) -> Result<u64> {
     Ok(0)
 }
 
-fn remove(vac: &Vac, chosen: &Chosen) -> Result<()> {
+fn remove(vac: &Vac, chosen: &Chosen, archive: &Path) -> Result<()> {
     let handle = &chosen.handle;
+    lineage::pin_bases(vac, &chosen.entry, archive)?;
+    if chosen.stays {
+        return Ok(());
+    }
     let _lock = Lock::session(vac, &handle.location.log)?;
+    let held = handle.location.log.exists().then(|| handle.hold(vac)).transpose()?;
+    lineage::refuse_needed(handle, true, |_| false)?;
     let identity =
         |(path, file): &(PathBuf, Metadata)| (path.clone(), file.ino(), file.len(), file.modified().ok());
-    let is_same = contents(handle)?.files.iter().map(identity).eq(chosen.contents.files.iter().map(identity));
+    // The client's lock may be a file among the session's own.
+    let is_content = |(path, _): &&(PathBuf, Metadata)| !path.ends_with(".lock");
+    let now = contents(handle)?;
+    let is_same = now.files.iter().filter(is_content).map(identity).eq(chosen
+        .contents
+        .files
+        .iter()
+        .filter(is_content)
+        .map(identity));
     let is_held = chosen.contents.files.iter().any(|(_, file)| vac.processes.hold_open(file));
     if !is_same || is_held || matches!(handle.openness(vac, &Session::default()), Openness::Open(_)) {
         return Err(Error::failed("it came into use meanwhile, so its files stay in place"));
@@ -177,6 +195,7 @@ fn remove(vac: &Vac, chosen: &Chosen) -> Result<()> {
     for (path, _) in &chosen.contents.files {
         fs::remove_file(path).or_fail("remove", path)?;
     }
+    drop(held);
     // A folder that still holds something that is not ours stays.
     chosen.contents.folders.iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
     _ = fs::remove_file(super::restore_mark(vac, &handle.location.log));

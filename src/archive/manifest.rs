@@ -43,6 +43,8 @@ pub struct Entry {
     /// Its own operations, and those of other sessions that its stubs cite. Relative to the journal.
     pub journal: Vec<Member>,
     pub cites: BTreeSet<Reference>,
+    #[serde(default)]
+    pub bases: Vec<super::lineage::Inheritance>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ mod catalog;
 pub mod create;
 mod flat;
 mod gzip;
+mod lineage;
 mod manifest;
 pub mod restore;
 pub mod select;
@@ -26,7 +27,7 @@ pub fn folder(vac: &Vac) -> PathBuf {
 
 /// Its modification time is when the session last came back from an archive.
 pub(crate) fn restore_mark(vac: &Vac, log: &Path) -> PathBuf {
-    vac.data.join("restored").join(crate::journal::key(log))
+    vac.data.join("restored").join(crate::store::key(log))
 }
 
 /// All that belongs to one session.

@@ -1,6 +1,6 @@
 //! Brings sessions back. It never overwrites, and writes only where a session's own files belong.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -8,12 +8,14 @@ use std::path::{Component, Path, PathBuf};
 
 use rayon::prelude::*;
 use tempfile::TempPath;
-use vac_adapters::{Adapter, OpenFile};
+use vac_adapters::{Adapter, Location, OpenFile};
 
-use super::{Archived, Catalog, Entry, Member, copy_hashed, for_each_member, restore_mark};
+use super::{Archived, Catalog, Entry, Member, copy_hashed, for_each_member, lineage, restore_mark};
+use crate::files;
+use crate::files::real_path;
 use crate::journal::{self, COMPLETE, Fingerprint};
-use crate::store::{real_path, roots};
-use crate::write::{Lock, files};
+use crate::store::{self, discover, roots};
+use crate::write::Lock;
 use crate::{Category, Error, OrFail, Result, Vac};
 
 pub struct Restoration<'a> {
@@ -25,6 +27,7 @@ pub struct Restoration<'a> {
 
 pub struct Files<'a> {
     adapter: &'a dyn Adapter,
+    location: Location,
     missing: Vec<(Member, PathBuf)>,
     folders: Vec<PathBuf>,
 }
@@ -56,19 +59,50 @@ pub fn plan<'a>(
             .hint("see them with `vac archive --list`, or name an archive with --from")
     };
     let id_of = |name| Ok(Archived::named(&all, name)?.ok_or_else(|| missing(name))?.entry.id.clone());
-    let ids = names.iter().map(String::as_str).map(id_of).collect::<Result<Vec<_>>>()?;
+    let mut ids = names.iter().map(String::as_str).map(id_of).collect::<Result<Vec<_>>>()?;
+    let present = Present::find(vac);
+    let bases = all.iter().filter(|one| ids.contains(&one.entry.id)).flat_map(|one| &one.entry.bases);
+    let is_gone = |id: &String| present.0.values().flatten().all(|location| location.id != *id);
+    ids.extend(bases.map(|base| base.id.clone()).filter(is_gone).collect::<Vec<_>>());
     all.retain(|one| {
         ids.is_empty()
             || ids.contains(&one.entry.id)
             || one.entry.parent.as_ref().is_some_and(|parent| ids.contains(parent))
     });
-    let mut restorations: Vec<_> = all.into_par_iter().map(|archived| restoration(vac, archived)).collect();
+    let coming: HashSet<_> = all.iter().map(|one| one.entry.id.clone()).collect();
+    let mut restorations: Vec<_> =
+        all.into_par_iter().map(|archived| restoration(vac, archived, &present, &coming)).collect();
     restorations
         .retain(|one| from.is_some() || !names.is_empty() || one.outcome.is_ok() || !one.log.exists());
     Ok(restorations)
 }
 
-fn restoration(vac: &Vac, archived: Archived) -> Restoration<'_> {
+/// The sessions that are in the stores, by format and store.
+struct Present(HashMap<(&'static str, PathBuf), Vec<Location>>);
+
+impl Present {
+    fn find(vac: &Vac) -> Self {
+        let mut found: HashMap<_, Vec<_>> = HashMap::new();
+        for handle in discover(vac, None).unwrap_or_default().sessions {
+            found
+                .entry((handle.adapter.layout(), handle.location.root.clone()))
+                .or_default()
+                .push(handle.location);
+        }
+        Self(found)
+    }
+
+    fn in_store(&self, adapter: &dyn Adapter, root: &Path) -> &[Location] {
+        self.0.get(&(adapter.layout(), root.into())).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn restoration<'a>(
+    vac: &'a Vac,
+    archived: Archived,
+    present: &Present,
+    coming: &HashSet<String>,
+) -> Restoration<'a> {
     let entry = &archived.entry;
     let Some(adapter) = vac.adapter(&entry.layout) else {
         let error = Error::failed(format!("this version of vac does not know the format `{}`", entry.layout));
@@ -78,8 +112,20 @@ fn restoration(vac: &Vac, archived: Archived) -> Restoration<'_> {
     let roots = roots(vac, adapter);
     let root =
         roots.iter().find(|root| real_path(root) == real_path(entry.root.as_ref())).unwrap_or(&roots[0]);
+    let location = Location { id: entry.id.clone(), log: root.join(&entry.log), root: root.clone() };
+    let present = present.in_store(adapter, root);
+    let is_moved = |other: &&Location| {
+        other.id == location.id
+            && other.log != location.log
+            && adapter.identity(other) == adapter.identity(&location)
+    };
+    if let Some(Location { log, .. }) = present.iter().find(is_moved) {
+        let error = Error::failed(format!("the session is in the store, as {}", log.display()));
+        return Restoration { log: log.clone(), outcome: Err(error), archived };
+    }
     let outcome = match archived.reachable {
-        true => files_of(vac, adapter, entry, root),
+        true => lineage::check_bases(adapter, entry, present, |id| coming.contains(id))
+            .and_then(|()| files_of(vac, adapter, entry, location)),
         false => Err(Error::failed(format!(
             "its newest archive, {}, is not there or has changed",
             archived.archive.display()
@@ -93,7 +139,8 @@ fn is_plain(path: &str) -> bool {
     !path.is_empty() && Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
 }
 
-fn files_of<'a>(vac: &Vac, adapter: &'a dyn Adapter, entry: &Entry, root: &Path) -> Result<Files<'a>> {
+fn files_of<'a>(vac: &Vac, adapter: &'a dyn Adapter, entry: &Entry, location: Location) -> Result<Files<'a>> {
+    let root = &location.root;
     let astray = |path: &str| {
         Error::new(
             Category::Refused,
@@ -105,16 +152,15 @@ fn files_of<'a>(vac: &Vac, adapter: &'a dyn Adapter, entry: &Entry, root: &Path)
             .then(|| root.join(path))
             .ok_or_else(|| astray(path))
     };
-    let (log, mut missing) = (place(&entry.log)?, Vec::new());
+    place(&entry.log)?;
+    let (own_key, mut missing) = (store::key(&adapter.identity(&location)), Vec::new());
     for member in &entry.journal {
         let parts = member
             .path
             .split_once('/')
             .filter(|(_, name)| is_plain(&member.path) && !name.contains('/') && name.ends_with(COMPLETE));
         let (key, name) = parts.ok_or_else(|| astray(&member.path))?;
-        let path = journal::root(vac)
-            .join(if key == entry.journal_key { journal::key(&log) } else { key.into() })
-            .join(name);
+        let path = journal::root(vac).join(if key == entry.journal_key { &own_key } else { key }).join(name);
         missing.extend((!path.exists()).then(|| (member.clone(), path)));
     }
     // The file by which the agent finds the session is listed first, and comes back last.
@@ -132,7 +178,8 @@ fn files_of<'a>(vac: &Vac, adapter: &'a dyn Adapter, entry: &Entry, root: &Path)
             return Err(error.hint("move it away first, or unpack the archive with tar"));
         }
     }
-    Ok(Files { adapter, missing, folders: entry.folders.iter().map(place).collect::<Result<_>>()? })
+    let folders = entry.folders.iter().map(place).collect::<Result<_>>()?;
+    Ok(Files { adapter, location, missing, folders })
 }
 
 /// A session that fails has its `outcome` set, and stops no other.
@@ -145,9 +192,13 @@ pub fn apply(vac: &Vac, restorations: &mut [Restoration]) -> Result<()> {
     let _writing = Lock::writing(vac).map_err(Error::unchanged)?;
     let mut by_archive: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for one in restorations.iter_mut().filter(|one| one.outcome.is_ok()) {
-        by_archive.entry(one.archived.archive.clone()).or_default().push(one);
+        by_archive
+            .entry((one.archived.entry.generation(), one.archived.archive.clone()))
+            .or_default()
+            .push(one);
     }
-    for (archive, sessions) in by_archive {
+    for ((generation, archive), sessions) in by_archive {
+        let present = (generation > 0).then(|| Present::find(vac));
         let wanted = sessions.iter().flat_map(|one| &one.outcome).flat_map(|files| &files.missing);
         let total = sessions.iter().flat_map(|one| &one.outcome).map(Files::bytes).sum();
         let mut staged = HashMap::new();
@@ -165,7 +216,17 @@ pub fn apply(vac: &Vac, restorations: &mut [Restoration]) -> Result<()> {
         });
         sessions.collect::<Vec<_>>().into_par_iter().for_each(|(staged, one)| {
             if let Ok(files) = &one.outcome
-                && let Err(error) = install(vac, &one.log, files, staged)
+                && let Err(error) = present
+                    .iter()
+                    .try_for_each(|present| {
+                        lineage::check_bases(
+                            files.adapter,
+                            &one.archived.entry,
+                            present.in_store(files.adapter, &files.location.root),
+                            |_| false,
+                        )
+                    })
+                    .and_then(|()| install(vac, files, staged))
             {
                 one.outcome = Err(unpacked.clone().err().unwrap_or(error));
             }
@@ -201,7 +262,8 @@ fn unpack<'a>(
     })
 }
 
-fn install(vac: &Vac, log: &Path, files: &Files, mut staged: Staged) -> Result<()> {
+fn install(vac: &Vac, files: &Files, mut staged: Staged) -> Result<()> {
+    let log = &files.location.log;
     // An operation that two sessions cite is staged for only one of them.
     let is_shared = |path: &PathBuf| path.starts_with(journal::root(vac)) && !staged.contains_key(path);
     let own: Vec<_> = files.missing.iter().filter(|(_, path)| !is_shared(path)).collect();
@@ -233,6 +295,10 @@ fn install(vac: &Vac, log: &Path, files: &Files, mut staged: Staged) -> Result<(
             files::sync_folder_of(path)
         };
         finish().or_fail("restore", path)?;
+    }
+    // The client may have noted offsets into another version. An index that vac does not know stays as it is.
+    if log.exists() && files.adapter.check_index(&files.location).is_ok() {
+        files.adapter.clear_index(&files.location, u64::MAX).or_fail("restore", log)?;
     }
     Ok(())
 }

@@ -9,11 +9,10 @@ use rayon::prelude::*;
 use vac_adapters::note::Reference;
 use vac_adapters::{OpenFile, Openness, Source, modified};
 
-use super::{Catalog, Contents, Entry, Member, contents, restore_mark};
+use super::{Catalog, Contents, Entry, Member, contents, lineage, restore_mark};
 use crate::journal::recall::{Citations, all_operations};
 use crate::journal::{self, COMPLETE, Fingerprint, Journal};
 use crate::store::{Facts, Filter, Handle, Loaded, discover, resolve, survey};
-use crate::write::refuse_open;
 use crate::{Error, OrFail, Result, Vac};
 
 #[derive(Default)]
@@ -56,7 +55,9 @@ pub fn select<'a>(vac: &'a Vac, request: &Request, destination: &Path) -> Result
         let described = candidate.openness.clone().and_then(|openness| {
             if !request.include_active {
                 let hint = "--include-active stores a snapshot, and leaves its files in place";
-                refuse_open(&candidate.handle, &openness)
+                candidate
+                    .handle
+                    .refuse_open(&openness, false)
                     .map_err(|error| Error { hints: vec![hint.into()], ..error })?;
             }
             let stays = request.keep_originals || openness != Openness::Closed;
@@ -98,12 +99,13 @@ pub fn select<'a>(vac: &'a Vac, request: &Request, destination: &Path) -> Result
             }
         }
     }
+    lineage::keep_needed(&mut selection);
     Ok(selection)
 }
 
 /// Files that cannot be removed would go into a new archive on every run.
 fn refuse_read_only(handle: &Handle) -> Result<()> {
-    let folder = crate::write::files::folder_of(&handle.location.log);
+    let folder = crate::files::folder_of(&handle.location.log);
     match folder.metadata().is_ok_and(|metadata| metadata.permissions().readonly()) {
         true => Err(Error::failed(format!("{} is read-only", folder.display()))
             .hint("--keep-originals stores the session, and leaves its files in place")),
@@ -146,8 +148,8 @@ fn candidates<'a>(vac: &'a Vac, request: &Request) -> Result<Vec<Candidate<'a>>>
     handles.retain(|handle| {
         named.is_empty()
             || is_named(handle)
-            || (handle.adapter.stores_subagents_apart()
-                && named.iter().any(|named| named.adapter.layout() == handle.adapter.layout()))
+            || (named.iter().any(|named| named.adapter.layout() == handle.adapter.layout())
+                && handle.adapter.may_have_parent(&handle.location))
     });
     let candidate = |handle: &Handle<'a>, facts, loaded: Result<Loaded>| {
         Some(Candidate { handle: handle.clone(), facts, openness: loaded.map(|loaded| loaded.openness) })
@@ -210,7 +212,7 @@ fn describe<'a>(
 ) -> Result<Chosen<'a>> {
     let Candidate { handle, facts, .. } = candidate;
     let (root, contents, journal) =
-        (&handle.location.root, contents(handle)?, Journal::of(vac, &handle.location.log));
+        (&handle.location.root, contents(handle)?, Journal::of(vac, &handle.identity()));
     let relative =
         |path: &Path, to: &Path| path.strip_prefix(to).unwrap_or(path).to_string_lossy().into_owned();
     let mut citations = Citations::default();
@@ -230,6 +232,9 @@ fn describe<'a>(
     };
     let files = contents.files.iter().map(member).collect::<Result<_>>()?;
 
+    if let Some(log) = handle.open().ok().filter(OpenFile::is_compressed) {
+        log.stream(log.whole(), &mut |bytes| citations.feed(bytes)).or_fail("read", &handle.location.log)?;
+    }
     let cites = citations.found;
     let mut operations = journal.files()?;
     operations.extend(cites.iter().filter_map(|reference| lenders.get(reference).cloned()));
@@ -259,6 +264,7 @@ fn describe<'a>(
         journal_key: journal.key(),
         journal: carried.collect::<Result<_>>()?,
         cites,
+        bases: lineage::inheritances(handle)?,
     };
     Ok(Chosen { handle: handle.clone(), entry, contents, stays })
 }

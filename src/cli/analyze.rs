@@ -46,14 +46,16 @@ fn render(analysis: &Analysis, out: &mut Output) {
         String::new()
     };
     out.heading(format!("\nDisk: {}{side_files}", text::bytes(facts.size_bytes)));
+    // A compressed log holds more than it takes.
+    let content: u64 = analysis.disk.iter().map(|share| share.bytes).sum();
     out.chart(
-        facts.size_bytes,
+        content,
         text::bytes,
         analysis
             .disk
             .iter()
             .map(|share| (share.name, share.bytes))
-            .filter(|(_, bytes)| bytes * 200 >= facts.size_bytes),
+            .filter(|(_, bytes)| bytes * 200 >= content),
     );
 
     if !analysis.by_tool.is_empty() {

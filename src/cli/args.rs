@@ -56,7 +56,7 @@ impl Apply {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Scope {
-    /// Only this agent's sessions: claude or kiro
+    /// Only this agent's sessions: claude, codex, kiro or pi
     #[arg(long, value_name = "AGENT")]
     tool: Option<String>,
     /// Only sessions that ran in this directory

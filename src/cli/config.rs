@@ -45,7 +45,7 @@ fn confirm_auto(vac: &Vac, yes: bool) -> Result<()> {
             .unchanged()
             .hint("confirm it with: vac config set advice.mode auto --yes"));
     }
-    vac::write::files::replace(&mark, b"").or_fail("write", &mark)
+    vac::files::replace(&mark, b"").or_fail("write", &mark)
 }
 
 pub fn run(host: &Host, args: Args, out: &mut Output) -> Result<Exit> {

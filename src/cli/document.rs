@@ -1,7 +1,7 @@
 //! The JSON document of the commands that change sessions, and the sessions that they left out.
 
 use serde::Serialize;
-use vac::{Category, Error};
+use vac::Error;
 
 use super::Exit;
 use super::output::Output;
@@ -33,10 +33,10 @@ pub struct Sizes {
 }
 
 impl<T> Document<T> {
-    /// Open sessions are skipped; any other error is a failure.
+    /// Open and needed sessions are skipped; any other error is a failure.
     pub fn new(applied: bool, disk_change_bytes: i64, sessions: Vec<T>, errors: &[(String, Error)]) -> Self {
         let troubles = |open: bool| {
-            let matching = errors.iter().filter(|(_, error)| (error.category == Category::Open) == open);
+            let matching = errors.iter().filter(|(_, error)| error.is_skip() == open);
             matching.map(|(id, error)| Trouble { id: id.clone(), reason: error.message.clone() }).collect()
         };
         Self { applied, disk_change_bytes, sessions, skipped: troubles(true), failed: troubles(false) }
@@ -47,12 +47,12 @@ impl<T> Document<T> {
 pub fn report_troubles(errors: &[(String, Error)], out: &mut Output) -> Exit {
     let mut hints = Vec::new();
     for (id, error) in errors {
-        match error.category {
-            Category::Open => out.note(format!(
+        match error.is_skip() {
+            true => out.note(format!(
                 "skipped {id}: {}",
                 error.message.replace(&format!("session {id}"), "it").replace(". Nothing was changed", "")
             )),
-            _ => {
+            false => {
                 let new = error.hints.iter().filter(|hint| !hints.contains(hint)).collect::<Vec<_>>();
                 out.error(&Error {
                     message: format!("{id}: {}", error.message),
@@ -63,5 +63,5 @@ pub fn report_troubles(errors: &[(String, Error)], out: &mut Output) -> Exit {
             }
         }
     }
-    if errors.iter().all(|(_, error)| error.category == Category::Open) { Exit::Done } else { Exit::Failed }
+    if errors.iter().all(|(_, error)| error.is_skip()) { Exit::Done } else { Exit::Failed }
 }

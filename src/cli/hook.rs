@@ -1,9 +1,9 @@
 //! What the agents' hooks call. A failure is kept for `advise`, and never fails the agent's turn.
 
 use serde_json::{Value, json};
-use vac::adapters::Host;
+use vac::adapters::{Hint, HookEvent, Host};
+use vac::advice;
 use vac::advice::state::{State, record_failure};
-use vac::advice::{self, TurnEnd};
 use vac::store::{self, Filter, Handle};
 use vac::{Error, Result, Vac, live, messages, text};
 
@@ -22,6 +22,7 @@ enum Event {
     StatusLine,
     TurnComplete,
     Compact,
+    Prune,
     Command,
 }
 
@@ -48,55 +49,50 @@ fn text_of<'a>(input: &'a Value, key: &str) -> &'a str {
     input[key].as_str().unwrap_or_default()
 }
 
-fn session<'a>(vac: &'a Vac, agent: &str, input: &Value) -> Result<Handle<'a>> {
-    if let Some(path) = input["transcript_path"].as_str() {
-        return store::at_path(vac, Vec::new(), path.as_ref());
+fn session<'a>(vac: &'a Vac, agent: &str, event: &HookEvent) -> Result<Handle<'a>> {
+    if let Some(path) = &event.log {
+        return store::at_path(vac, Vec::new(), path);
     }
-    let filter = Filter {
-        tool: Some(agent.into()),
-        project: input["cwd"].as_str().map(Into::into),
-        ..Filter::default()
-    };
-    store::resolve(vac, input["session_id"].as_str(), &filter)
+    let filter = Filter { tool: Some(agent.into()), project: event.cwd.clone(), ..Filter::default() };
+    store::resolve(vac, event.id.as_deref(), &filter)
 }
 
 fn answer(vac: &Vac, args: &Args, input: Value, out: &mut Output) -> Result<Exit> {
-    let handle = || session(vac, &args.agent, &input);
+    let Some(event) = store::adapters(vac, Some(&args.agent))?[0].hook_event(&input) else {
+        return Ok(Exit::Done);
+    };
+    let handle = || session(vac, &args.agent, &event);
     match args.event {
-        // A subagent's history is the client's own business.
-        _ if input["agentId"].is_string() => {}
-        Event::Stop => return stop(vac, &handle()?, &input, out),
+        Event::Stop => return stop(vac, &handle()?, &event, out),
         // A new session has no log yet.
         Event::StatusLine => handle().iter().for_each(|handle| status_line(&State::load(vac, handle), out)),
         Event::TurnComplete if vac.settings.advice_mode != vac::settings::AdviceMode::Auto => {}
         Event::TurnComplete => out.document(&json!({ "compact": advice::take_due(vac, &handle()?)? })),
-        Event::Command => out.document(&slash::reply(text_of(&input, "args"), text_of(&input, "session_id"))),
+        Event::Command => {
+            out.document(&slash::reply(text_of(&input, "args"), event.id.as_deref().unwrap_or_default()))
+        }
         Event::Compact => compact(vac, &handle()?, input, out)?,
+        Event::Prune => {
+            let handle = handle()?;
+            let (overrides, outcome) = live::prune_log(vac, &handle, &input)?;
+            overrides.iter().for_each(|overrides| out.document(overrides));
+            note_compaction(vac, &handle, outcome);
+        }
     }
     Ok(Exit::Done)
 }
 
-fn stop(vac: &Vac, handle: &Handle, input: &Value, out: &mut Output) -> Result<Exit> {
-    let Some(hint) = advice::at_turn_end(vac, handle, &turn_end(input))? else { return Ok(Exit::Done) };
-    let Some(document) = handle.adapter.hint_document(&hint) else {
-        eprintln!("{hint}");
-        return Ok(Exit::Failed);
-    };
-    out.document(&document);
-    Ok(Exit::Done)
-}
-
-fn turn_end(input: &Value) -> TurnEnd {
-    let mut tasks = input["background_tasks"].as_array().into_iter().flatten();
-    TurnEnd {
-        reply: input["last_assistant_message"]
-            .as_str()
-            .or(input["assistant_response"].as_str())
-            .map(Into::into),
-        window: input["context_window"]["context_window_size"].as_u64(),
-        // A background shell may be a server that never ends.
-        has_subagents: tasks.any(|task| text_of(task, "type").contains("agent")),
+fn stop(vac: &Vac, handle: &Handle, event: &HookEvent, out: &mut Output) -> Result<Exit> {
+    let Some(hint) = advice::at_turn_end(vac, handle, event)? else { return Ok(Exit::Done) };
+    match handle.adapter.hint(&hint) {
+        Hint::Document(document) => out.document(&document),
+        Hint::Stderr => {
+            eprintln!("{hint}");
+            return Ok(Exit::Failed);
+        }
+        Hint::StatusLine => {}
     }
+    Ok(Exit::Done)
 }
 
 fn status_line(state: &State, out: &mut Output) {
@@ -131,10 +127,14 @@ fn compact(vac: &Vac, handle: &Handle, mut input: Value, out: &mut Output) -> Re
     } else {
         "left /compact with instructions to the summary".into()
     };
-    // The answer stands even if this cannot be noted.
+    note_compaction(vac, handle, outcome);
+    Ok(())
+}
+
+/// The hook's answer stands even if this fails.
+fn note_compaction(vac: &Vac, handle: &Handle, outcome: String) {
     _ = State::update(vac, handle, |state| {
         state.note_compaction();
         state.outcome = Some(outcome);
     });
-    Ok(())
 }

@@ -110,7 +110,7 @@ impl From<&Error> for Exit {
         match error.category {
             Category::Failed | Category::Changed => Self::Failed,
             Category::Usage | Category::Open => Self::Usage,
-            Category::Refused => Self::Refused,
+            Category::Refused | Category::Needed => Self::Refused,
         }
     }
 }

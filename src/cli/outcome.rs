@@ -1,7 +1,7 @@
 //! One plan, shown as a preview, a receipt or JSON.
 
 use serde::Serialize;
-use vac::adapters::{Source, counted};
+use vac::adapters::counted;
 use vac::plan::Plan;
 use vac::text;
 use vac::write::Receipt;
@@ -68,11 +68,11 @@ impl Outcome {
                 tool: source.adapter.tool().into(),
                 id: source.location.id.clone(),
                 path: source.location.log.to_string_lossy().into_owned(),
-                bytes_before: plan.original.size(),
+                bytes_before: plan.original.metadata.len(),
                 bytes_after: if is_empty {
-                    plan.original.size()
+                    plan.original.metadata.len()
                 } else {
-                    plan.draft.size() + receipt.late_bytes
+                    receipt.log_bytes + receipt.late_bytes
                 },
                 tokens_before: plan.record.tokens_before,
                 tokens_after: plan.record.tokens_after,
@@ -187,7 +187,7 @@ pub fn render_all(document: &Document<Outcome>, considered: usize, out: &mut Out
     let verb = if document.applied { "Changed" } else { "Would change" };
     let (skipped, failed) = (document.skipped.len(), document.failed.len());
     out.heading(format!(
-        "{verb} {} of {}; {skipped} open and skipped, {failed} failed.",
+        "{verb} {} of {}; {skipped} skipped, {failed} failed.",
         outcomes.len(),
         counted(considered, "session")
     ));

@@ -199,7 +199,9 @@ pub fn clip_start(text: &str, width: usize) -> String {
 
 /// Enough of an id to type it.
 pub fn short_id(id: &str) -> String {
-    id.chars().take(8 + id.find('_').map_or(0, |at| at + 1)).collect()
+    // A version 7 UUID starts with the time, which takes twelve digits.
+    let digits = if id.len() == 36 && id.as_bytes()[14] == b'7' { 13 } else { 8 };
+    id.chars().take(digits + id.find('_').map_or(0, |at| at + 1)).collect()
 }
 
 pub fn date(time: Timestamp) -> String {

@@ -1,7 +1,7 @@
 use vac::jev::Questions;
 use vac::messages::{self, Conversation};
+use vac::plan::Revision;
 use vac::plan::prune::{self, Goal, Method, Mode, Policy};
-use vac::plan::{Destination, Revision};
 use vac::text::{parse_percent, parse_tokens};
 use vac::{Error, Result, Vac};
 
@@ -72,8 +72,8 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
         let mut traffic = match args.stdin {
             true => Conversation::read(&read_messages()?.into())?.traffic,
             false => {
-                prune::load_traffic(&Revision::open(vac, args.sessions.resolve(vac)?, Destination::Copy)?)?
-                    .traffic
+                let handle = args.sessions.resolve(vac)?;
+                prune::load_traffic(&Revision::trial(vac, handle.clone(), handle.load(vac)?))?.traffic
             }
         };
         args.jev.thresholds().iter().for_each(|thresholds| thresholds.pin(&mut traffic));

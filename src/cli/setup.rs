@@ -8,7 +8,7 @@ use super::output::Output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// claude or kiro
+    /// claude, codex, grok, kiro or pi
     agent: String,
     /// Take out what setup put in
     #[arg(long)]

@@ -28,7 +28,7 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
         return args.writing.one(vac, args.session.as_deref(), &filter, &undo::plan, out);
     }
     let handle = resolve(vac, args.session.as_deref(), &filter)?;
-    let operations = Journal::of(vac, &handle.location.log).operations(&handle.open()?)?;
+    let operations = Journal::of(vac, &handle.identity()).operations(&handle.open()?)?;
     let records: Vec<_> = journal::undoable(&operations).map(|operation| &operation.record).collect();
     if out.json {
         let entries = records.iter().map(|record| {

@@ -1,25 +1,22 @@
 //! The journal: for each session, a file for each edit that holds what the edit removed.
 
-mod draft;
 mod operation;
 mod pack;
 pub mod recall;
 mod stash;
 
 use std::collections::HashSet;
-use std::fs;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use vac_adapters::{OpenFile, Source, Span};
 
-pub use draft::Draft;
 pub use operation::{Companion, Fingerprint, Operation, Patch, Record};
 pub use stash::Stash;
 
-use crate::store::real_path;
+use crate::files::sorted_entries;
+use crate::store::key;
 use crate::{OrFail, Result, Vac};
 
 pub const COMPLETE: &str = "op";
@@ -39,32 +36,14 @@ pub fn hash(source: &dyn Source, span: Span) -> io::Result<blake3::Hash> {
     Ok(hasher.finalize())
 }
 
-/// Names a session in vac's own folder. By path, since one id can be in several places.
-pub fn key(log: &Path) -> String {
-    blake3::hash(real_path(log).as_os_str().as_bytes()).to_hex()[..20].into()
-}
-
 pub fn root(vac: &Vac) -> PathBuf {
     vac.data.join("journal")
 }
 
-/// The entries of a folder in name order. One that does not exist is empty.
-pub(crate) fn sorted_entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut paths = match fs::read_dir(folder) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            Vec::new()
-        }
-        entries => entries
-            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
-            .or_fail("read", folder)?,
-    };
-    paths.sort();
-    Ok(paths)
-}
-
 impl Journal {
-    pub fn of(vac: &Vac, log: &Path) -> Self {
-        Self { folder: root(vac).join(key(log)) }
+    /// `identity` is a session's [`crate::store::Handle::identity`].
+    pub fn of(vac: &Vac, identity: &Path) -> Self {
+        Self { folder: root(vac).join(key(identity)) }
     }
 
     pub fn all(vac: &Vac) -> Result<Vec<Self>> {
@@ -123,7 +102,7 @@ pub fn rebuilds(operations: &[Operation], mut log: Arc<dyn Source>, path: &Path)
     let names_it =
         |operation: &Operation| operation.record.backup.as_deref().map(AsRef::as_ref) == path.file_name();
     let Some(made_by) = operations.iter().rposition(names_it) else { return Ok(false) };
-    let (backup, expected) = (OpenFile::open(path)?, &operations[made_by].record.before);
+    let (backup, expected) = (OpenFile::log(path)?, &operations[made_by].record.before);
     if backup.size() < expected.size {
         return Ok(false);
     }

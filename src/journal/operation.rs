@@ -9,12 +9,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use vac_adapters::{Code, Recallable, Source, Span};
 
-use super::draft::{Draft, Fate};
 use super::pack::{Pack, PackWriter};
+use crate::draft::{Draft, Fate};
 
 const VERSION: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub size: u64,
     pub blake3: String,

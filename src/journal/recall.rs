@@ -6,7 +6,8 @@ use std::io;
 use std::path::PathBuf;
 
 use rayon::prelude::*;
-use vac_adapters::json::{Scanner, Type, Value};
+use vac_adapters::calls::BOOKKEEPING;
+use vac_adapters::json::{Scanner, Type, Value, decode};
 use vac_adapters::note::{CITATION_BYTES, Reference};
 use vac_adapters::{Form, media};
 
@@ -62,11 +63,8 @@ impl Content {
         for json in pieces {
             match scanner.scan(json, 0) {
                 _ if form == Form::Media => content.media.push(media::decode(json)),
-                Some(document) if document.root().is_string() => {
-                    content.text += &document.root().text().unwrap_or_default()
-                }
-                Some(document) => content.add("", document.root(), form, 0),
-                None => {}
+                Some(document) if !document.root().is_string() => content.add("", document.root(), form, 0),
+                _ => content.text += &decode(json),
             }
         }
         content
@@ -75,24 +73,14 @@ impl Content {
     /// Shows each value on lines of its own, so that lines can be picked from it. Of a call, the
     /// format's own bookkeeping is left out.
     fn add(&mut self, key: &str, value: Value, form: Form, depth: usize) {
-        const BOOKKEEPING: [&str; 9] = [
-            "type",
-            "kind",
-            "id",
-            "tool_use_id",
-            "toolUseId",
-            "toolCallId",
-            "executionId",
-            "caller",
-            "_meta",
-        ];
-        let bytes = (key == "data" && (value.is_string() || value.kind() == Type::Integers))
+        let bytes = (["data", "image_url"].contains(&key)
+            && (value.is_string() || value.kind() == Type::Integers))
             .then(|| media::decode(value.raw()));
         if let Some(bytes) = bytes.filter(|bytes| media::Format::of(bytes).is_some()) {
             self.media.push(bytes);
         } else if depth < 16 && value.members().next().is_some() {
             // From the arguments down, every key is the tool's own.
-            let form = if ["input", "args"].contains(&key) { Form::Text } else { form };
+            let form = if ["input", "args", "arguments"].contains(&key) { Form::Text } else { form };
             for (key, member) in value
                 .members()
                 .filter(|(key, _)| form != Form::Call || !BOOKKEEPING.iter().any(|name| *key == *name))

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use vac_adapters::{Form, Recallable, note::Reference};
 
-use super::{COMPLETE, Draft, Fingerprint, Journal, Patch, Record};
+use super::{COMPLETE, Fingerprint, Journal, Patch, Record};
+use crate::draft::Draft;
+use crate::files;
 use crate::store::Handle;
-use crate::write::{Lock, files};
+use crate::write::Lock;
 use crate::{OrFail, Result, Vac};
 
 #[derive(Default)]
-pub struct Stash(Vec<(Recallable, Vec<u8>)>);
+pub struct Stash(pub Vec<(Recallable, Vec<u8>)>);
 
 impl Stash {
     /// One JSON value, or for [`Form::Call`] the two halves.

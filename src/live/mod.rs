@@ -8,14 +8,15 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use serde_json::Value;
-use vac_adapters::key;
+use vac_adapters::{Context, key};
 
 pub use rebuild::Message;
 
+use crate::jev::Http;
 use crate::journal::Stash;
 use crate::messages::{self, Pruned};
-use crate::plan::compact;
 use crate::plan::prune::{Goal, Method, Mode, Policy};
+use crate::plan::{Revision, compact, prune};
 use crate::settings::Judge;
 use crate::store::Handle;
 use crate::{OrFail, Result, Vac, jev::Jev, text};
@@ -35,6 +36,54 @@ pub(crate) fn local_policy(vac: &Vac, goal: Goal) -> Policy<'static> {
 
 pub(crate) fn is_enough(vac: &Vac, freed: u64, conversation: u64) -> bool {
     freed > 0 && freed as f64 >= conversation as f64 * vac.settings.live_min_free / 100.0
+}
+
+/// The ranker that the settings choose, or else why the local one stands in.
+fn chosen_ranker(vac: &Vac) -> (Option<Jev<Http>>, Option<String>) {
+    match (vac.settings.live_by == Judge::Jev).then(|| Jev::from_settings(vac)?.with_key()).transpose() {
+        Ok(jev) => (jev, None),
+        Err(error) => (None, Some(format!("The local ranker was used: {error}."))),
+    }
+}
+
+fn policy<'a>(vac: &Vac, goal: Goal, jev: Option<&'a Jev<Http>>) -> Policy<'a> {
+    let local = local_policy(vac, goal);
+    Policy { method: jev.map_or(local.method, |jev| Method::Ranked(jev)), ..local }
+}
+
+fn figures(freed: u64, conversation: u64) -> String {
+    format!("~{} of {} tokens", text::tokens(freed), text::tokens(conversation))
+}
+
+/// What share of a conversation a live prune aims to free, as a goal for the whole context.
+pub(crate) fn goal(vac: &Vac, context: Context) -> Goal {
+    Goal::Tokens(context.tokens - (context.conversation() as f64 * vac.settings.live_free / 100.0) as u64)
+}
+
+/// For a client that takes edits to the entries of its log. Gives those, unless too little would be freed.
+pub fn prune_log(vac: &Vac, handle: &Handle, event: &Value) -> Result<(Option<Value>, String)> {
+    let (loaded, (jev, fallback)) = (handle.load(vac)?, chosen_ranker(vac));
+    let (context, before) = (loaded.session.context, loaded.log.clone());
+    let mut revision = Revision::trial(vac, handle.clone(), loaded);
+    // The client puts a summary first, which changes what all thinking was signed for.
+    revision.drop_thinking()?;
+    let plan = prune::plan(revision, policy(vac, goal(vac, context), jev.as_ref()))?;
+    let freed = context.tokens.saturating_sub(plan.record.tokens_after);
+    let figures = figures(freed, context.conversation());
+    if !is_enough(vac, freed, context.conversation()) || plan.result.read_only.is_some() {
+        return Ok((None, format!("could free only {figures}")));
+    }
+    let log = &handle.location.log;
+    let overrides = handle.adapter.overrides(event, &handle.location, before.as_ref(), &plan.draft);
+    let Some(overrides) = overrides.or_fail("read", log)? else {
+        return Ok((
+            None,
+            "left the compaction to the summary: the client is not at the end of its log".into(),
+        ));
+    };
+    let stash = Stash(plan.draft.recallable(|_| true).or_fail("read", log)?);
+    stash.write(vac, handle, [context.tokens, plan.record.tokens_after])?;
+    Ok((Some(overrides), format!("freed {figures}. {}", fallback.unwrap_or_default()).trim_end().into()))
 }
 
 /// Prunes, or with `strip` removes the calls as `compact` does. What goes can be recalled.
@@ -62,22 +111,15 @@ pub fn compact(
             )?
         }
         None => {
-            let local = local_policy(vac, Goal::FreePercent(vac.settings.live_free));
-            let jev =
-                (vac.settings.live_by == Judge::Jev).then(|| Jev::from_settings(vac)?.with_key()).transpose();
-            let method =
-                jev.as_ref().ok().and_then(Option::as_ref).map_or(local.method, |jev| Method::Ranked(jev));
-            let mut pruned =
-                messages::prune_into(before.clone(), Policy { method, ..local }, Some(&mut stash))?;
-            pruned
-                .stats
-                .remarks
-                .extend(jev.as_ref().err().map(|error| format!("The local ranker was used: {error}.")));
+            let (jev, fallback) = chosen_ranker(vac);
+            let policy = policy(vac, Goal::FreePercent(vac.settings.live_free), jev.as_ref());
+            let mut pruned = messages::prune_into(before.clone(), policy, Some(&mut stash))?;
+            pruned.stats.remarks.extend(fallback);
             pruned
         }
     };
     let freed = stats.tokens_before.saturating_sub(stats.tokens_after);
-    let figures = format!("~{} of {} tokens", text::tokens(freed), text::tokens(stats.tokens_before));
+    let figures = figures(freed, stats.tokens_before);
     if if strip.is_some() { stats.dropped == 0 } else { !is_enough(vac, freed, stats.tokens_before) } {
         return Ok(Compaction { messages: None, outcome: format!("could free only {figures}") });
     }

@@ -6,18 +6,18 @@ use std::io;
 
 use serde_json::{Value, json};
 use vac_adapters::intent::text_at;
-use vac_adapters::{Form, Item, Kind, Source, key, note};
+use vac_adapters::{Form, Item, Kind, key, note};
 
 use super::elements;
 use crate::journal::Stash;
 use crate::store::Loaded;
 
 /// The images of a result, and the tools that it loads.
-pub fn add_blocks(messages: &mut [Value], Loaded { session, file, .. }: &Loaded) -> io::Result<()> {
+pub fn add_blocks(messages: &mut [Value], Loaded { session, log, .. }: &Loaded) -> io::Result<()> {
     let mut unseen: HashMap<u64, Vec<Value>> = HashMap::new();
     for (_, item) in session.sent_items().filter(|(_, item)| item.media.is_some()) {
         if let Some(call) = session.call_of(item) {
-            let data: Value = serde_json::from_slice(&file.read(item.span)?)?;
+            let data: Value = serde_json::from_slice(&log.read(item.span)?)?;
             unseen.entry(call.key).or_default().push(json!({ "type": "image", "data": data }));
         }
     }
@@ -37,7 +37,7 @@ pub fn add_blocks(messages: &mut [Value], Loaded { session, file, .. }: &Loaded)
 /// has no message to stay in.
 pub fn add_asides(
     messages: &mut Vec<Value>,
-    Loaded { session, file, .. }: &Loaded,
+    Loaded { session, log, .. }: &Loaded,
     stash: &mut Stash,
 ) -> io::Result<()> {
     let results: HashMap<_, _> = (messages.iter().enumerate())
@@ -56,17 +56,17 @@ pub fn add_asides(
             let text = match &item.media {
                 Some(media) => {
                     let reference =
-                        stash.keep(Form::Media, &[&serde_json::from_slice(&file.read(item.span)?)?]);
+                        stash.keep(Form::Media, &[&serde_json::from_slice(&log.read(item.span)?)?]);
                     note::removed_media(&media.describe(), media.source.as_deref(), reference)
                 }
-                None => text_at(file, item.span)?,
+                None => text_at(log.as_ref(), item.span)?,
             };
             asides.push((next, json!({ "role": "user", "text": text, "toolUses": [] })));
         } else if item.kind == Kind::Call || matches!(item.kind, Kind::Prompt | Kind::Reply) {
             let found = match session.call_of(item) {
                 Some(call) => results.get(&call.key).copied(),
                 None => {
-                    let (text, from) = (text_at(file, item.span)?, next.saturating_sub(1));
+                    let (text, from) = (text_at(log.as_ref(), item.span)?, next.saturating_sub(1));
                     let role = if item.kind == Kind::Reply { "assistant" } else { "user" };
                     let holds = |message: &Value| {
                         message["role"] == role

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 use vac_adapters::BYTES_PER_TOKEN;
 use vac_adapters::calls::{is_dialogue_tool, is_path_key};
-use vac_adapters::json::lone_surrogates;
-use vac_adapters::lines::without_bom;
+use vac_adapters::json;
 use vac_adapters::note::Stub;
 
 use crate::rank::{Exchange, Field, Said, Traffic};
@@ -18,21 +17,13 @@ const MEDIA_BYTES: u64 = 5000;
 
 /// Reads a JSON array of messages.
 pub fn parse(json: &[u8]) -> Result<Vec<Value>> {
-    lenient(json).map_err(|error| Error::usage(format!("the input is not a JSON array of messages: {error}")))
+    json::parse(json)
+        .map_err(|error| Error::usage(format!("the input is not a JSON array of messages: {error}")))
 }
 
 /// Reads an event that may hold messages.
 pub fn parse_value(json: &[u8]) -> Result<Value> {
-    lenient(json).map_err(|error| Error::usage(format!("the input is not JSON: {error}")))
-}
-
-/// Half a character, which JavaScript can write, becomes U+FFFD.
-fn lenient<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
-    let mut json = without_bom(json).to_vec();
-    for at in lone_surrogates(&json).collect::<Vec<_>>() {
-        json[at..at + 6].copy_from_slice(b"\\ufffd");
-    }
-    serde_json::from_slice(&json)
+    json::parse(json).map_err(|error| Error::usage(format!("the input is not JSON: {error}")))
 }
 
 pub(super) struct Place {

@@ -28,9 +28,16 @@ pub fn keep_newest(session: &Session, keep: usize, limits: &Settings) -> Vec<Tre
 
 pub fn images(mut revision: Revision<'_>, keep: usize) -> Result<Plan<'_>> {
     let treatments = keep_newest(&revision.session, keep, &revision.vac.settings);
-    pictures::treat(&mut revision, &treatments, Vec::new())?;
+    let repeats = drop_bulk(&mut revision, BulkKind::SnapshotImages);
+    pictures::treat(&mut revision, &treatments, vec![repeats])?;
     revision.settle()?;
     revision.finish("clean")
+}
+
+fn drop_bulk(revision: &mut Revision, kind: BulkKind) -> Intent {
+    let bytes = revision.session.bulk_bytes(kind);
+    revision.changes.extend((bytes > 0).then(|| format!("remove {} of {}", text::bytes(bytes), kind.name())));
+    Intent::DropBulk(kind)
 }
 
 /// History that damage has cut off may come back, so only what a compaction replaced counts.
@@ -66,24 +73,12 @@ pub(super) fn remove_unsent(revision: &mut Revision) -> Result<()> {
     let spent = session.items.iter().enumerate().filter(|(_, item)| is_spent(item));
     let (media, texts): (Vec<_>, Vec<_>) = spent.partition(|(_, item)| item.media.is_some());
     let treatments: Vec<_> = media.iter().map(|(id, _)| Treatment::Remove(*id)).collect();
-    let intents = texts
-        .iter()
-        .map(|(id, _)| Intent::Shorten(*id, Keep::Opening(0)))
-        .chain([Intent::DropBulk])
-        .collect();
-
-    let names = [
-        (BulkKind::DisplayCopy, "display copies of tool results"),
-        (BulkKind::RequestJournal, "request journal"),
-        (BulkKind::Progress, "progress payloads"),
-    ];
-    for (kind, name) in names {
-        let bytes: u64 = session.bulk.iter().filter(|bulk| bulk.kind == kind).map(|bulk| bulk.bytes).sum();
-        revision.changes.extend((bytes > 0).then(|| format!("remove {} of {name}", text::bytes(bytes))));
-    }
+    let mut intents: Vec<_> = texts.iter().map(|(id, _)| Intent::Shorten(*id, Keep::Opening(0))).collect();
+    let shortened = texts.len();
+    intents.extend(BulkKind::ALL.iter().map(|&kind| drop_bulk(revision, kind)));
     revision.changes.extend(
-        (!texts.is_empty())
-            .then(|| format!("shorten {} in summarised history", counted(texts.len(), "tool field"))),
+        (shortened > 0)
+            .then(|| format!("shorten {} in summarised history", counted(shortened, "tool field"))),
     );
     pictures::treat(revision, &treatments, intents)
 }

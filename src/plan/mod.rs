@@ -17,9 +17,10 @@ use std::sync::Arc;
 
 use vac_adapters::{OpenFile, Session};
 
-pub use revision::{Destination, Revision};
+pub use revision::{Destination, Revision, Undoing};
 
-use crate::journal::{Companion, Draft, Record};
+use crate::draft::Draft;
+use crate::journal::{Companion, Record};
 use crate::store::Handle;
 
 pub struct Plan<'a> {

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::io;
 
-use vac_adapters::intent::text_at;
-use vac_adapters::json::Scanner;
+use vac_adapters::intent::{sent_text, text_at};
+use vac_adapters::json::{Scanner, decode, unescape};
 use vac_adapters::note::Stub;
 use vac_adapters::{Context, Intent, Item, ItemId, Keep, Kind, Session, Source};
 
@@ -35,7 +35,10 @@ pub fn message_numbers(session: &Session) -> Vec<usize> {
 
 /// Calls that have to stay whole, whatever is asked.
 pub fn is_essential(session: &Session, item: &Item) -> bool {
-    item.dialogue || session.call_of(item).is_some_and(|call| call.answer.is_none() || call.loads_tools)
+    item.dialogue
+        || session
+            .call_of(item)
+            .is_some_and(|call| call.answer.is_none() || call.answered_twice || call.loads_tools)
 }
 
 impl SessionTraffic {
@@ -47,7 +50,7 @@ impl SessionTraffic {
     ) -> io::Result<Self> {
         let (mut traffic, mut origins, mut exchanges) = (Traffic::default(), Vec::new(), HashMap::new());
         let thinking = |item: &Item| {
-            if item.kind == Kind::Thinking { context.bytes_of_tokens(context.tokens_of(item)) } else { 0 }
+            if item.is_bound_thinking() { context.bytes_of_tokens(context.tokens_of(item)) } else { 0 }
         };
         let mut later_thinking: u64 = session.sent_items().map(|(_, item)| thinking(item)).sum();
         let (numbers, mut inputs) = (message_numbers(session), HashMap::new());
@@ -96,20 +99,23 @@ impl SessionTraffic {
             exchange.pinned |= spared(item) || is_essential(session, item);
             exchange.messages_after = numbers[numbers.len() - 1] - number;
             if is_result {
-                let text = if item.media.is_some() { String::new() } else { text_at(log, item.span)? };
+                let text = if item.media.is_some() { String::new() } else { sent_text(log, item)? };
                 exchange.fields.push(field(None, &text, Some(item)));
                 items.push(Some(id));
             } else if let (Kind::Call, Some(call)) = (item.kind, session.call_of(item)) {
                 exchange.path =
                     call.target.filter(|_| call.target_is_path).map(|path| text_at(log, path)).transpose()?;
                 let (bytes, mut scanner) = (log.read(item.span)?, Scanner::default());
-                for (key, value) in
-                    scanner.scan(&bytes, item.span.start).iter().flat_map(|input| input.root().strings())
+                for argument in
+                    scanner.scan(&bytes, item.span.start).iter().flat_map(|input| input.root().fields())
                 {
-                    let long = inputs.get(&value.span()).copied();
+                    let long = inputs.get(&argument.span).copied();
                     exchange.fields.push(field(
-                        Some(key.text().unwrap_or_default().into()),
-                        &value.text().unwrap_or_default(),
+                        Some(unescape(argument.key).into()),
+                        &decode(
+                            &bytes[(argument.span.start - item.span.start) as usize..]
+                                [..argument.span.len() as usize],
+                        ),
                         long.map(|id| &session.items[id]),
                     ));
                     items.push(long);

@@ -2,7 +2,7 @@
 
 use vac_adapters::{FileChange, Kind, Rewrite, Source, Span, Splice};
 
-use super::{Plan, Revision};
+use super::{Plan, Revision, Undoing};
 use crate::journal::{self, Journal, Operation};
 use crate::{Category, Error, OrFail, Result, text};
 
@@ -12,8 +12,8 @@ pub fn plan(mut revision: Revision<'_>) -> Result<Plan<'_>> {
             .hint("the log before the latest edit is beside it, as a .bak file"));
     }
     let log = revision.source().location.log.clone();
-    let current = revision.draft.base().clone();
-    let operations = Journal::of(revision.vac, &log).operations(current.as_ref())?;
+    let current = revision.own.clone();
+    let operations = Journal::of(revision.vac, &revision.source().identity()).operations(current.as_ref())?;
     let Some(operation) = journal::undoable(&operations).next() else {
         return revision.finish("undo");
     };
@@ -26,12 +26,17 @@ pub fn plan(mut revision: Revision<'_>) -> Result<Plan<'_>> {
         return Err(Error::failed(format!("{} is damaged", operation.path.display())).unchanged());
     }
 
+    let inherited = revision.draft.size() - current.size();
     let growth = current.size() - record.after.size;
     let is_answer =
         |item: &vac_adapters::Item| matches!(item.kind, Kind::Reply | Kind::Call | Kind::Thinking);
-    let has_answered =
-        revision.session.items.iter().any(|item| item.line.start >= record.after.size && is_answer(item));
-    revision.undoes = Some(operation.name());
+    let has_answered = revision
+        .session
+        .items
+        .iter()
+        .any(|item| item.line.start >= inherited + record.after.size && is_answer(item));
+    let freed = record.tokens_before as i64 - record.tokens_after as i64;
+    revision.undoing = Some(Undoing { operation: operation.name(), size: record.after.size, freed });
     revision.may_cut_dialogue = true;
     revision.changes.push(format!("undo `{}` of {}", record.command, record.time.strftime("%F %R UTC")));
     revision.changes.extend((growth > 0).then(|| format!("keep the {} written since", text::bytes(growth))));
@@ -51,10 +56,14 @@ pub fn plan(mut revision: Revision<'_>) -> Result<Plan<'_>> {
         && seam > 0
         && !reversed.read(Span::sized(seam - 1, 2)).or_fail("read", &log)?.contains(&b'\n')
     {
-        rewrite.splices.push(Splice { span: Span::at(seam), with: b"\n".into(), recall: None });
+        rewrite.splices.push(Splice { span: Span::at(inherited + seam), with: b"\n".into(), recall: None });
     }
-    revision.replace_draft(reversed)?;
+    revision.replace_own(reversed)?;
     revision.rewrite(rewrite)?;
+    if growth > 0 {
+        let reattach = std::mem::take(&mut revision.session.reattach);
+        revision.rewrite(reattach)?;
+    }
     if has_answered {
         revision.settle()?;
     }
@@ -81,7 +90,7 @@ fn rewritten_since(operation: &Operation, log: &std::path::Path) -> Error {
         .record
         .backup
         .as_ref()
-        .map(|name| crate::store::real_path(log).with_file_name(name))
+        .map(|name| crate::files::real_path(log).with_file_name(name))
         .filter(|backup| backup.exists())
     {
         Some(backup) => error.hint(format!("the log as it was before that is {}", backup.display())),

@@ -84,7 +84,7 @@ impl Cutter {
         let mut thinking_from = vec![0; items.len() + 1];
         for (position, (_, item)) in items.iter().enumerate().rev() {
             thinking_from[position] = thinking_from[position + 1]
-                + if item.kind == Kind::Thinking { context.tokens_of(item) } else { 0 };
+                + if item.is_bound_thinking() { context.tokens_of(item) } else { 0 };
         }
         let (mut intents, mut gained, mut first_change) = (Vec::new(), 0, items.len());
         for mut candidate in candidates {

@@ -11,6 +11,7 @@ mod value;
 
 use serde::Serialize;
 use vac_adapters::Purpose;
+use vac_adapters::calls::is_command_key;
 
 pub use budget::to_budget;
 pub use threshold::{Judge, Judgement, Thresholds, by_threshold};
@@ -58,6 +59,12 @@ pub struct Field {
     pub can_shrink: bool,
     /// What else is freed if this is the first thing to change, in bytes of text: later thinking.
     pub bonus_bytes: u64,
+}
+
+impl Field {
+    pub fn is_command(&self) -> bool {
+        self.key.as_ref().is_some_and(|key| is_command_key(key.as_bytes()))
+    }
 }
 
 /// Says how much each call is still worth, from 0 to 1.

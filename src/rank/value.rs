@@ -49,7 +49,7 @@ fn file_of(call: &Exchange) -> Option<&str> {
         Purpose::Read | Purpose::Write => call.path.as_deref(),
         Purpose::Search => call.path.as_deref().filter(|path| file_name(path).contains('.')),
         Purpose::Shell => {
-            let command = &call.fields.iter().find(|field| field.key.as_deref() == Some("command"))?.text;
+            let command = &call.fields.iter().find(|field| field.is_command())?.text;
             let mut words = command.rsplit("&&").next()?.split('|').next()?.split_whitespace();
             words
                 .next()

@@ -98,7 +98,7 @@ pub fn analyze(vac: &Vac, handle: &Handle) -> Result<Analysis> {
     let loaded = handle.load(vac)?;
     let (session, context) = (&loaded.session, loaded.session.context);
     let sent = || session.sent_items().map(|(_, item)| item);
-    let opening = |span| opening(&loaded.file, span).or_fail("read", &handle.location.log);
+    let opening = |span| opening(loaded.log.as_ref(), span).or_fail("read", &handle.location.log);
 
     let shares = sent()
         .map(|item| (category(item), context.tokens_of(item)))
@@ -143,9 +143,9 @@ pub fn analyze(vac: &Vac, handle: &Handle) -> Result<Analysis> {
     Ok(Analysis {
         facts: Facts::of(vac, handle, Ok(&loaded)),
         context: ranked(shares).into_iter().map(|(name, tokens)| TokenShare { name, tokens }).collect(),
-        disk: disk(session),
+        disk: disk(session, loaded.log.size() - session.size),
         side_files_bytes: crate::archive::contents(handle)
-            .map_or(0, |found| found.bytes().saturating_sub(session.size)),
+            .map_or(0, |found| found.bytes().saturating_sub(loaded.file.metadata.len())),
         by_tool: by_tool
             .into_iter()
             .map(|(name, tokens)| ToolShare { calls: calls(name), name: name.clone(), tokens })
@@ -166,19 +166,17 @@ fn opening(log: &dyn Source, span: vac_adapters::Span) -> std::io::Result<String
         .into())
 }
 
-fn disk(session: &Session) -> Vec<ByteShare> {
+/// `start` is where the session's own log begins.
+fn disk(session: &Session, start: u64) -> Vec<ByteShare> {
     // A call's span takes in its long inputs.
-    let items =
-        session.items.iter().filter(|item| item.kind != Kind::Input).map(|item| match item.is_sent() {
+    let items = session.items.iter().filter(|item| item.kind != Kind::Input && item.span.start >= start).map(
+        |item| match item.is_sent() {
             true => (category(item), item.span.len()),
             false if item.media.is_some() => ("images no longer sent", item.span.len()),
             false => ("history no longer sent", item.span.len()),
-        });
-    let bulk = session.bulk.iter().map(|bulk| match bulk.kind {
-        BulkKind::DisplayCopy => ("display copies", bulk.bytes),
-        BulkKind::RequestJournal => ("request journal", bulk.bytes),
-        BulkKind::Progress => ("progress rows", bulk.bytes),
-    });
+        },
+    );
+    let bulk = session.bulk.iter().map(|bulk| (bulk.kind.name(), bulk.bytes));
     let known: Vec<_> = items.chain(bulk).collect();
     let rest = session.size.saturating_sub(known.iter().map(|(_, bytes)| bytes).sum());
     ranked(known.into_iter().chain([("bookkeeping and copies", rest)]))
@@ -190,7 +188,7 @@ fn disk(session: &Session) -> Vec<ByteShare> {
 /// Estimates from the planners alone. A preview gives the exact figures.
 fn savings(vac: &Vac, handle: &Handle, session: &Session) -> Vec<Saving> {
     let (settings, context) = (&vac.settings, &session.context);
-    let bytes_of = |ids: &[usize]| ids.iter().map(|&id| session.items[id].span.len()).sum();
+    let bytes_of = |ids: &[usize]| -> u64 { ids.iter().map(|&id| session.items[id].span.len()).sum() };
     let prune = |percent: f64| {
         let cutter = Cutter { largest_first: false, hard: false, max_field: settings.max_field };
         let wanted = context.tokens - Goal::FreePercent(percent).target(context.tokens);
@@ -220,7 +218,7 @@ fn savings(vac: &Vac, handle: &Handle, session: &Session) -> Vec<Saving> {
         Saving {
             command: handle.command("clean", &[]),
             tokens: image_tokens.sum(),
-            bytes: bytes_of(&images),
+            bytes: bytes_of(&images) + session.bulk_bytes(BulkKind::SnapshotImages),
         },
         Saving {
             command: handle.command("clean", &["--unsent"]),

@@ -15,9 +15,10 @@ pub use schedulers::{Change, Scheduler};
 pub use units::Interval;
 
 use crate::archive::{create, select};
+use crate::files;
 use crate::store::{Filter, roots};
 use crate::text::DAY;
-use crate::write::{Lock, files};
+use crate::write::Lock;
 use crate::{Category, Error, OrFail, Result, Vac, gc, settings, text};
 
 const AGE_WITHOUT_RETENTION: Duration = Duration::from_secs(60 * DAY.as_secs());

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use vac_adapters::Host;
 
 use super::{Schedule, units};
-use crate::write::files;
+use crate::files;
 use crate::{Error, OrFail, Result, text};
 
 const SERVICE: &str = "vac-archive.service";

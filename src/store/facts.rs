@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use vac_adapters::{Kind, Openness, Session, modified};
 
-use super::{Handle, Loaded, real_path};
+use super::{Handle, Loaded};
+use crate::files::real_path;
 use crate::text::DAY;
 use crate::{Error, Vac};
 
@@ -69,7 +70,7 @@ impl Facts {
             id: handle.location.id.clone(),
             tool: handle.adapter.tool(),
             path: handle.location.log.to_string_lossy().into_owned(),
-            size_bytes: loaded.map_or_else(|_| handle.size(), |loaded| loaded.session.size),
+            size_bytes: loaded.map_or_else(|_| handle.size(), |loaded| loaded.file.metadata.len()),
             image_count: session.distinct(Kind::Image).count(),
             active: openness == "open",
             updated,

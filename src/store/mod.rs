@@ -1,20 +1,24 @@
 //! Finding sessions across all agents, and reading them.
 
+pub mod dependents;
 mod facts;
 mod resolve;
 
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rayon::prelude::*;
-use vac_adapters::{Adapter, Beside, Location, OpenFile, Openness, Session, Source};
+use vac_adapters::{Adapter, Base, Beside, Held, Location, OpenFile, Openness, Session, Source};
 
 pub use facts::{Facts, Filter};
 pub use resolve::{at_path, pick, resolve};
 
-use crate::{Error, OrFail, Result, Vac, text};
+use crate::draft::Draft;
+use crate::files::real_path;
+use crate::{Category, Error, OrFail, Result, Vac, text};
 
 /// A session that has been found but not yet read.
 #[derive(Clone)]
@@ -43,7 +47,24 @@ impl Handle<'_> {
     }
 
     pub fn open(&self) -> Result<OpenFile> {
-        OpenFile::open(&self.location.log).or_fail("read", &self.location.log)
+        OpenFile::log(&self.location.log).or_fail("read", &self.location.log)
+    }
+
+    /// A path that stands for the log, wherever the agent moves it.
+    pub fn identity(&self) -> PathBuf {
+        self.adapter.identity(&self.location)
+    }
+
+    pub fn bases(&self, file: &OpenFile) -> Result<Vec<Base>> {
+        self.adapter.bases(&self.location, file).or_fail("read the history of", &self.location.log)
+    }
+
+    /// `file` after what it uses of its bases.
+    pub fn with_bases(&self, file: &Arc<OpenFile>) -> Result<(Arc<dyn Source>, Beside)> {
+        let bases = self.bases(file)?.into_iter().map(|base| (base.file as Arc<dyn Source>, base.used));
+        let log = Draft::join(bases.chain([(file.clone() as _, file.whole())]));
+        let beside = Beside { inherited: log.size() - file.size(), ..Beside::default() };
+        Ok((log, beside))
     }
 
     /// Reads `log` as this session's, with the user's settings applied.
@@ -55,13 +76,44 @@ impl Handle<'_> {
     }
 
     pub fn load(&self, vac: &Vac) -> Result<Loaded> {
-        let file = self.open()?;
-        let session = self.read(vac, &file, &Beside::default())?;
-        Ok(Loaded { openness: self.openness(vac, &session), file, session })
+        self.load_from(vac, Arc::new(self.open()?))
+    }
+
+    pub fn load_from(&self, vac: &Vac, file: Arc<OpenFile>) -> Result<Loaded> {
+        let (log, beside) = self.with_bases(&file)?;
+        let session = self.read(vac, log.as_ref(), &beside)?;
+        Ok(Loaded { openness: self.openness(vac, &session), file, log, session })
     }
 
     pub fn openness(&self, vac: &Vac, session: &Session) -> Openness {
         self.adapter.openness(&self.location, session, vac.host.now, &vac.processes)
+    }
+
+    /// Fails for a session that may be open, unless `forced` can make that safe.
+    pub fn refuse_open(&self, openness: &Openness, forced: bool) -> Result<()> {
+        let (state, evidence, can_force) = match openness {
+            Openness::Closed => return Ok(()),
+            Openness::Open(evidence) => ("is open", evidence, !self.adapter.keeps_log_open()),
+            Openness::Unknown(evidence) => ("may be open", evidence, true),
+        };
+        let error = Error::new(Category::Open, format!("session {} {state}: {evidence}", self.location.id));
+        let error =
+            error.unchanged().hint("close it first, or add --copy to write the result as a new session");
+        match can_force {
+            true if forced => Ok(()),
+            true => Err(error.hint("--force edits it anyway")),
+            false => Err(error.hint("--force does not apply: the agent would lose what it writes next")),
+        }
+    }
+
+    /// Takes the agent's own lock, where it has one.
+    pub fn hold(&self, vac: &Vac) -> Result<Held> {
+        match self.adapter.hold(&self.location, vac.host.now) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                Err(Error::new(Category::Open, format!("session {} has just been opened", self.location.id)))
+            }
+            other => other.or_fail("lock", &self.location.log),
+        }
     }
 
     pub fn size(&self) -> u64 {
@@ -70,7 +122,9 @@ impl Handle<'_> {
 }
 
 pub struct Loaded {
-    pub file: OpenFile,
+    pub file: Arc<OpenFile>,
+    /// What the session's spans refer to.
+    pub log: Arc<dyn Source>,
     pub session: Session,
     pub openness: Openness,
 }
@@ -91,12 +145,9 @@ pub fn roots(vac: &Vac, adapter: &dyn Adapter) -> Vec<PathBuf> {
     roots.filter(|root| seen.insert(real_path(root))).collect()
 }
 
-/// `path` without links, or as it is if it does not exist.
-pub fn real_path(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => real_path(parent).join(name),
-        _ => path.into(),
-    })
+/// Names a path in vac's own folder. Sessions go by path, since one id can be in several places.
+pub fn key(path: &Path) -> String {
+    blake3::hash(real_path(path).as_os_str().as_encoded_bytes()).to_hex()[..20].into()
 }
 
 /// The formats of one agent, or of all.
@@ -122,9 +173,19 @@ pub fn resume_command(adapter: &dyn Adapter, id: &str, cwd: Option<&str>) -> Str
     enter.unwrap_or_default() + &text::command(adapter.resume_command(id))
 }
 
+/// The sessions that vac looks after.
 pub fn discover<'a>(vac: &'a Vac, tool: Option<&str>) -> Result<Inventory<'a>> {
+    let mut adapters = adapters(vac, tool)?;
+    if let Some(why) = tool.and(adapters[0].only_advises()) {
+        return Err(Error::usage(why));
+    }
+    adapters.retain(|adapter| adapter.only_advises().is_none());
+    Ok(inventory(vac, &adapters))
+}
+
+fn inventory<'a>(vac: &Vac, adapters: &[&'a dyn Adapter]) -> Inventory<'a> {
     let mut inventory = Inventory::default();
-    for adapter in adapters(vac, tool)? {
+    for &adapter in adapters {
         for root in roots(vac, adapter) {
             let (found, retention) = (adapter.discover(&root), adapter.retention(&root));
             let handle = |location| Handle { adapter, location, retention, needs_path: false };
@@ -142,7 +203,7 @@ pub fn discover<'a>(vac: &'a Vac, tool: Option<&str>) -> Result<Inventory<'a>> {
         .flatten()
         .collect();
     twins.into_iter().for_each(|at| inventory.sessions[at].needs_path = true);
-    Ok(inventory)
+    inventory
 }
 
 /// Reads the sessions in parallel, and hands those that pass `filter` to `visit`.

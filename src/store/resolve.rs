@@ -5,12 +5,13 @@ use std::path::Path;
 
 use vac_adapters::{OpenFile, modified};
 
-use super::{Filter, Handle, discover, real_path};
+use super::{Filter, Handle, adapters, inventory};
+use crate::files::real_path;
 use crate::{Error, OrFail, Result, Vac};
 
 /// `name` is an id, a unique prefix of one, or a path. Without it: the current session.
 pub fn resolve<'a>(vac: &'a Vac, name: Option<&str>, filter: &Filter) -> Result<Handle<'a>> {
-    let sessions = discover(vac, filter.tool.as_deref())?.sessions;
+    let sessions = inventory(vac, &adapters(vac, filter.tool.as_deref())?).sessions;
     let Some(name) = name else { return current(vac, sessions, filter) };
     let path = vac.host.cwd.join(name);
     if name.contains('/') || path.is_file() {

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use fs2::FileExt;
 
-use super::files;
-use crate::{OrFail, Result, Vac, journal};
+use crate::files;
+use crate::store;
+use crate::{OrFail, Result, Vac};
 
 /// Held for as long as it lives.
 pub struct Lock {
@@ -52,7 +53,7 @@ impl Lock {
     /// A separate file, since a lock on the log would stay with the inode that a rename replaces.
     pub fn session(vac: &Vac, log: &Path) -> Result<Self> {
         loop {
-            let (file, path) = open(vac, &journal::key(log))?;
+            let (file, path) = open(vac, &store::key(log))?;
             file.lock_exclusive().or_fail("lock", &path)?;
             // The holder before may have removed the file while this one waited for it.
             if path.metadata().ok().map(|named| named.ino())

@@ -1,25 +1,25 @@
 //! The one writer. At every instant a log is wholly old or wholly new, and a new log never
 //! appears before the patch that reverses it is on disk. `docs/safety.md` gives the order.
 
-pub mod files;
 mod lock;
 pub mod recovery;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use vac_adapters::{OpenFile, Openness, Source, Span};
+use vac_adapters::{Held, OpenFile, Openness, Source, Span};
 
 pub use lock::Lock;
 use recovery::Staging;
 
+use crate::files;
+use crate::files::real_path;
 use crate::journal::{self, Fingerprint, Journal, Operation, Patch};
 use crate::plan::Plan;
-use crate::store::{Handle, real_path};
 use crate::{Category, Error, OrFail, Result, Vac};
 
 /// How long a forced edit waits for a line that the client had begun to write.
@@ -53,6 +53,8 @@ impl Options<'_> {
 /// What an edit does to the disk.
 #[derive(Default)]
 pub struct Receipt {
+    /// The new log, as it is stored.
+    pub log_bytes: u64,
     pub undo_bytes: u64,
     pub backup: Option<PathBuf>,
     /// Net of the backup and the undo data.
@@ -61,25 +63,16 @@ pub struct Receipt {
     pub late_bytes: u64,
 }
 
-pub fn refuse_open(handle: &Handle, openness: &Openness) -> Result<()> {
-    let (state, evidence) = match openness {
-        Openness::Closed => return Ok(()),
-        Openness::Open(evidence) => ("is open", evidence),
-        Openness::Unknown(evidence) => ("may be open", evidence),
-    };
-    let error =
-        Error::new(Category::Open, format!("session {} {state}: {evidence}", handle.location.id)).unchanged();
-    Err(error
-        .hint("close it first, or add --copy to write the result as a new session")
-        .hint("--force edits it anyway"))
-}
-
 /// The receipt that [`apply`] would give.
 pub fn preview(vac: &Vac, plan: &Plan, options: Options) -> Result<Receipt> {
     let job = Job::new(vac, plan, options);
     let size = Patch::write(io::sink(), &plan.draft, &plan.companions)
         .and_then(|patch| patch.finish(plan.record.clone()));
-    Ok(job.receipt(size.or_fail("read", &job.log)?, job.backup_path()))
+    let log_bytes = match job.compresses() {
+        true => job.encode(io::sink()).or_fail("read", &job.log)?.0,
+        false => job.most_log_bytes(),
+    };
+    Ok(job.receipt(log_bytes, size.or_fail("read", &job.log)?, job.backup_path()))
 }
 
 pub fn apply(vac: &Vac, plan: &Plan, options: Options) -> Result<Receipt> {
@@ -87,7 +80,7 @@ pub fn apply(vac: &Vac, plan: &Plan, options: Options) -> Result<Receipt> {
     let prepare = || {
         // The patch is compressed, so this much is the least that it takes.
         files::check_room([
-            (job.log.as_path(), job.new_bytes()),
+            (job.log.as_path(), job.side_bytes() + job.most_log_bytes()),
             (&job.journal.folder, plan.draft.removed_bytes() / 16),
         ])?;
         let locks = (Lock::writing(vac)?, Lock::session(vac, &job.log)?);
@@ -115,7 +108,7 @@ struct Job<'a> {
 impl<'a> Job<'a> {
     fn new(vac: &'a Vac, plan: &'a Plan, options: Options<'a>) -> Self {
         let log = real_path(&plan.target().location.log);
-        let journal = Journal::of(vac, &log);
+        let journal = Journal::of(vac, &plan.target().identity());
         Self { vac, plan, options, staging: Staging::of(&journal, &log), log, journal }
     }
 
@@ -145,10 +138,22 @@ impl<'a> Job<'a> {
         })
     }
 
-    fn new_bytes(&self) -> u64 {
-        let side_bytes: u64 =
-            self.side_files().filter_map(|(from, _)| Some(from.metadata().ok()?.len())).sum();
-        side_bytes + if self.writes_log() { self.plan.draft.size() } else { 0 }
+    fn side_bytes(&self) -> u64 {
+        self.side_files().filter_map(|(from, _)| Some(from.metadata().ok()?.len())).sum()
+    }
+
+    fn compresses(&self) -> bool {
+        self.plan.copy.is_none() && self.plan.original.is_compressed()
+    }
+
+    /// Exact, unless the log is compressed.
+    fn most_log_bytes(&self) -> u64 {
+        let (old, new) = (&self.plan.original, self.plan.draft.size());
+        match self.writes_log() {
+            true if self.compresses() => old.metadata.len() + new.saturating_sub(old.size()),
+            true => new,
+            false => 0,
+        }
     }
 
     /// `<log>.bak`, unless that is someone else's or the only copy of something.
@@ -164,10 +169,10 @@ impl<'a> Job<'a> {
         backup_names(&self.log).find(is_free)
     }
 
-    fn receipt(&self, undo_bytes: u64, backup: Option<PathBuf>) -> Receipt {
+    fn receipt(&self, log_bytes: u64, undo_bytes: u64, backup: Option<PathBuf>) -> Receipt {
         let freed = match &backup {
             Some(path) => path.metadata().map_or(0, |replaced| replaced.len()),
-            None if self.replaces_log() => self.plan.original.size(),
+            None if self.replaces_log() => self.plan.original.metadata.len(),
             None => 0,
         };
         let size = |content: &Option<Vec<u8>>| content.as_ref().map_or(0, |content| content.len() as i64);
@@ -175,9 +180,10 @@ impl<'a> Job<'a> {
         let beside: i64 =
             self.plan.companions.iter().map(|file| size(&file.after) - existed * size(&file.before)).sum();
         Receipt {
+            log_bytes: if self.writes_log() { log_bytes } else { self.plan.original.metadata.len() },
             undo_bytes,
             backup,
-            disk_change: (self.new_bytes() + undo_bytes) as i64 + beside - freed as i64,
+            disk_change: (self.side_bytes() + log_bytes + undo_bytes) as i64 + beside - freed as i64,
             late_bytes: 0,
         }
     }
@@ -206,13 +212,11 @@ impl<'a> Job<'a> {
     }
 
     /// Everything up to and including the rename.
-    fn stage(&self) -> Result<(Operation, Option<File>, Receipt, Option<tempfile::TempPath>)> {
+    fn stage(&self) -> Result<(Operation, Option<File>, Receipt, Held)> {
         let (plan, log) = (self.plan, &self.log);
         let step = |step| (self.options.on_step)(step).or_fail("write", log);
         let held = match plan.copy {
-            None => {
-                plan.source.adapter.hold(&plan.source.location, self.vac.host.now).or_fail("lock", log)?
-            }
+            None => plan.source.hold(self.vac)?,
             Some(_) => None,
         };
         self.check_untouched()?;
@@ -251,7 +255,8 @@ impl<'a> Job<'a> {
         synced.or_fail("sync", log)?;
         step(Step::Synced)?;
 
-        let mut receipt = self.receipt(undo_bytes, backup);
+        let log_bytes = staged.as_ref().map_or(Ok(0), |file| file.metadata().map(|file| file.len()));
+        let mut receipt = self.receipt(log_bytes.or_fail("read", log)?, undo_bytes, backup);
         if receipt.backup.is_some() {
             fs::hard_link(log, &self.staging.backup)
                 .or_else(|_| copy_file(log, &self.staging.backup))
@@ -262,6 +267,9 @@ impl<'a> Job<'a> {
 
         self.check_untouched()?;
         if let Some(staged) = &staged {
+            if self.replaces_log() {
+                self.release_offsets()?;
+            }
             receipt.late_bytes = self.carry_over(0, staged).or_fail("write beside", log)?;
             fs::rename(&self.staging.log, log).or_fail("replace", log)?;
         }
@@ -290,35 +298,63 @@ impl<'a> Job<'a> {
                 .hint("close it first, or add --copy to write the result as a new session"));
         }
         match plan.source.openness(self.vac, &plan.result) {
-            Openness::Open(evidence) if !plan.forced => {
+            Openness::Open(evidence) if !plan.forced || plan.source.adapter.keeps_log_open() => {
                 Err(Error::new(Category::Open, format!("the session has just been opened: {evidence}")))
             }
             _ => Ok(()),
         }
     }
 
+    /// Makes sure that nothing points at the bytes that are about to move. The client's lock keeps
+    /// new forks out, and an index that is cleared for nothing is only rebuilt.
+    fn release_offsets(&self) -> Result<()> {
+        let (source, unchanged) = (&self.plan.source, self.plan.draft.unchanged_prefix());
+        if source.dependents(self.vac, true)?.iter().any(|dependent| dependent.end > unchanged) {
+            return Err(changed(&self.log));
+        }
+        source.adapter.clear_index(&source.location, unchanged).or_fail("replace", &self.log)
+    }
+
+    /// Writes the new log as it is stored, and gives that size and the fingerprint of its content.
+    fn encode(&self, out: impl Write) -> io::Result<(u64, Fingerprint)> {
+        let (draft, mut hasher, mut counted) = (&self.plan.draft, blake3::Hasher::new(), Counted(out, 0));
+        let mut copy = |out: &mut dyn Write| {
+            draft.stream(draft.whole(), &mut |bytes| {
+                hasher.update(bytes);
+                out.write_all(bytes)
+            })
+        };
+        if self.compresses() {
+            let mut encoder = zstd::Encoder::new(&mut counted, 0)?;
+            encoder.set_pledged_src_size(Some(draft.size()))?;
+            copy(&mut encoder)?;
+            encoder.finish()?;
+        } else {
+            copy(&mut counted)?;
+        }
+        Ok((counted.1, Fingerprint::new(draft.size(), hasher.finalize())))
+    }
+
     fn write_log(&self) -> io::Result<(Option<File>, Fingerprint)> {
-        let (plan, draft) = (self.plan, &self.plan.draft);
+        let plan = self.plan;
         if !self.writes_log() {
             return Ok((None, plan.record.before.clone()));
         }
         files::create_folder(files::folder_of(&self.log))?;
-        let (mut file, mut hasher) = (files::create_new(&self.staging.log)?, blake3::Hasher::new());
-        draft.stream(draft.whole(), &mut |bytes| {
-            hasher.update(bytes);
-            file.write_all(bytes)
-        })?;
+        let file = files::create_new(&self.staging.log)?;
+        let (_, fingerprint) = self.encode(&file)?;
         files::take_over(&file, &plan.original.metadata)?;
         if plan.copy.is_some() {
             file.set_modified(plan.source.adapter.fresh_mtime(self.vac.host.system_time()))?;
         }
-        Ok((Some(file), Fingerprint::new(draft.size(), hasher.finalize())))
+        Ok((Some(file), fingerprint))
     }
 
     /// Reads back the new log and the patch: together they must give the bytes that were planned on.
     fn verify(&self, operation: &Operation) -> Result<()> {
         let written = OpenFile::open(if self.writes_log() { &self.staging.log } else { &self.log });
         let rebuilt = written
+            .and_then(|written| if self.compresses() { written.expand() } else { Ok(written) })
             .and_then(|written| operation.record.before.opens(&operation.reversed(Arc::new(written))?));
         if rebuilt.or_fail("verify the edit of", &self.log)? { Ok(()) } else { Err(changed(&self.log)) }
     }
@@ -326,7 +362,7 @@ impl<'a> Job<'a> {
     /// Appends to the new log what the old one has gained, beyond the `done` bytes already carried.
     fn carry_over(&self, done: u64, staged: &File) -> io::Result<u64> {
         let old = &self.plan.original;
-        let late = Span::from([old.size() + done, old.file.metadata()?.len()]);
+        let late = Span::from([old.metadata.len() + done, old.file.metadata()?.len()]);
         if late.is_empty() || self.plan.copy.is_some() {
             return Ok(0);
         }
@@ -336,11 +372,25 @@ impl<'a> Job<'a> {
         } else {
             &self.log
         })?;
-        new.write_all(&old.read(late)?)?;
+        let mut bytes = vec![0; late.len() as usize];
+        old.file.read_exact_at(&mut bytes, late.start)?;
+        new.write_all(&bytes)?;
         if !self.staging.log.exists() {
             staged.sync_all()?;
         }
         Ok(late.len())
+    }
+}
+
+struct Counted<W>(W, u64);
+
+impl<W: Write> Write for Counted<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|&count| self.1 += count as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use vac_adapters::{OpenFile, TEMPORARY};
 
-use super::files;
-use crate::journal::{self, COMPLETE, Journal, Operation, PENDING};
-use crate::store::real_path;
+use crate::files;
+use crate::files::real_path;
+use crate::journal::{COMPLETE, Journal, Operation, PENDING};
+use crate::store;
 use crate::{OrFail, Result};
 
 /// Where the next log and the next backup wait. The names are fixed, so a later run finds them.
@@ -20,7 +21,7 @@ pub struct Staging {
 impl Staging {
     pub fn of(journal: &Journal, log: &Path) -> Self {
         let named = |what| {
-            real_path(log).with_file_name(format!(".{}.{what}{TEMPORARY}", journal::key(&journal.folder)))
+            real_path(log).with_file_name(format!(".{}.{what}{TEMPORARY}", store::key(&journal.folder)))
         };
         Self { log: named("log"), backup: named("bak") }
     }
@@ -52,7 +53,7 @@ pub fn complete(operation: &Operation, journal: &Journal, log: &Path) -> io::Res
 pub fn recover(journal: &Journal, log: &Path) -> Result<bool> {
     let mut found = false;
     for path in journal.files()?.iter().filter(|path| path.extension() == Some(PENDING.as_ref())) {
-        let settle = || match (Operation::open(path), OpenFile::open(log)) {
+        let settle = || match (Operation::open(path), OpenFile::log(log)) {
             // The log is renamed only once this file is whole.
             (Err(error), _) if error.kind() == io::ErrorKind::InvalidData => fs::remove_file(path),
             (Ok(operation), Err(error)) if error.kind() == io::ErrorKind::NotFound => {

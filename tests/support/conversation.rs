@@ -8,8 +8,10 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::claude::Claude;
+use super::codex::Codex;
 use super::filler;
 use super::kiro::{KiroDirectory, KiroFlat};
+use super::pi::Pi;
 use super::pictures::Picture;
 
 /// Claude Code bridges a broken chain across 5 s or less, which would hide damage.
@@ -21,16 +23,20 @@ pub enum Format {
     Claude,
     KiroFlat,
     KiroDirectory,
+    Codex,
+    Pi,
 }
 
 impl Format {
-    pub const ALL: [Self; 3] = [Self::Claude, Self::KiroFlat, Self::KiroDirectory];
+    pub const ALL: [Self; 5] = [Self::Claude, Self::KiroFlat, Self::KiroDirectory, Self::Codex, Self::Pi];
 
     pub fn start(self, seed: u64) -> Box<dyn Conversation> {
         match self {
             Self::Claude => Box::new(Claude::new(seed)),
             Self::KiroFlat => Box::new(KiroFlat::new(seed)),
             Self::KiroDirectory => Box::new(KiroDirectory::new(seed)),
+            Self::Codex => Box::new(Codex::new(seed)),
+            Self::Pi => Box::new(Pi::new(seed)),
         }
     }
 
@@ -39,6 +45,8 @@ impl Format {
         match self {
             Self::Claude => "claude",
             Self::KiroFlat | Self::KiroDirectory => "kiro",
+            Self::Codex => "codex",
+            Self::Pi => "pi",
         }
     }
 }
@@ -130,7 +138,7 @@ impl Facts {
     }
 
     pub(super) fn keep_last_turns(&mut self, kept: usize) {
-        self.turns.drain(..self.turns.len() - kept);
+        self.turns.drain(..self.turns.len().saturating_sub(kept));
     }
 
     pub(super) fn serial(&mut self) -> usize {
@@ -188,6 +196,16 @@ pub fn write_dated(path: &Path, bytes: &[u8], modified: SystemTime) {
     fs::write(path, bytes).unwrap();
     let file = File::options().write(true).open(path).unwrap();
     file.set_modified(modified).unwrap();
+}
+
+pub fn records(log: &[u8]) -> Vec<Value> {
+    serde_json::Deserializer::from_slice(log).into_iter().map(Result::unwrap).collect()
+}
+
+/// What a model would count for a message: its text, or a flat price for an image.
+pub(super) fn tokens_of(message: &Value) -> u64 {
+    let text = message.to_string();
+    if text.contains("image/") { 300 } else { text.len() as u64 * 10 / 33 }
 }
 
 pub(super) fn iso(time: Timestamp) -> String {

@@ -4,12 +4,15 @@
 #![allow(dead_code)]
 
 pub mod claude;
+pub mod codex;
 pub mod conversation;
+pub mod corpus;
 pub mod damage;
 pub mod filler;
 pub mod home;
 pub mod jev;
 pub mod kiro;
 pub mod kiro_rules;
+pub mod pi;
 pub mod pictures;
 pub mod transcript;

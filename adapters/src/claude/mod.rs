@@ -130,10 +130,6 @@ impl Adapter for Claude {
         Some(integration::of(self.roots(host).first()?, program))
     }
 
-    fn hint_document(&self, text: &str) -> Option<serde_json::Value> {
-        Some(serde_json::json!({ "systemMessage": text }))
-    }
-
     fn retention(&self, root: &Path) -> Option<Duration> {
         Some(store::retention(root))
     }

@@ -12,9 +12,6 @@ use crate::context::{self, Reading};
 use crate::lines::for_each_record;
 use crate::{Code, Context, Fault, Kind, Reach, Rewrite, Session, Severity, Source};
 
-const SMALL_WINDOW: u64 = 200_000;
-const LARGE_WINDOW: u64 = 1_000_000;
-
 pub fn read(log: &dyn Source) -> io::Result<Session> {
     let mut transcript = Transcript::default();
     for_each_record(log, |line, record| transcript.add(line, record))?;
@@ -144,7 +141,7 @@ fn link_copies(session: &mut Session, rows: &[Row]) {
 }
 
 fn size_context(session: &mut Session, transcript: &Transcript, readings: Readings) {
-    let generation = generation(&transcript.model);
+    let generation = context::generation(&transcript.model);
     if generation >= (4, 7) {
         for item in &mut session.items {
             if let Some((width, height)) = item.media.as_ref().and_then(|media| media.pixels) {
@@ -152,21 +149,11 @@ fn size_context(session: &mut Session, transcript: &Transcript, readings: Readin
             }
         }
     }
-    // The transcript names no window. Usage past the small one proves the large one.
     let replies = transcript.rows.iter().filter(|row| row.kind == RowKind::Assistant);
-    let outgrew_small = replies
-        .filter_map(|row| row.usage)
-        .any(|usage| usage.starting.is_none() && usage.input > SMALL_WINDOW);
-    let window = if generation.0 >= 5 || outgrew_small { LARGE_WINDOW } else { SMALL_WINDOW };
-    session.media_cap = Some(if window == LARGE_WINDOW { 600 } else { 100 });
+    let recorded = replies.filter_map(|row| row.usage).filter(|usage| usage.starting.is_none());
+    let window = context::window(&transcript.model, recorded.map(|usage| usage.input).max().unwrap_or(0));
+    session.media_cap = Some(if window == context::LARGE_WINDOW { 600 } else { 100 });
     let starting = readings.starting.or_else(|| context::starting_tokens(session, readings.first?));
     session.context = Context::calibrate(session, starting, readings.last, window);
     session.context.estimated |= readings.last_is_estimate;
-}
-
-/// `claude-opus-4-7` is (4, 7).
-fn generation(model: &str) -> (u32, u32) {
-    let mut numbers =
-        model.split(['-', '.', '[']).filter(|part| part.len() <= 2).filter_map(|part| part.parse().ok());
-    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }

@@ -2,12 +2,14 @@
 //!
 //! Lone surrogate escapes and invalid UTF-8 are valid here, and the last of two equal keys wins.
 
+mod fields;
 mod scan;
 mod text;
 mod value;
 
+pub use fields::Field;
 pub use scan::Scanner;
-pub use text::{lone_surrogates, quote, unescape};
+pub use text::{decode, lone_surrogates, parse, quote, quote_like, unescape};
 pub use value::{Document, Type, Value};
 
 #[cfg(test)]

@@ -114,6 +114,11 @@ impl<'a> Value<'a> {
         &self.document.bytes[node.start as usize..node.end as usize]
     }
 
+    /// The bytes inside this value that lie at `span` of the file.
+    pub fn slice(self, span: Span) -> &'a [u8] {
+        &self.raw()[(span.start - self.span().start) as usize..][..span.len() as usize]
+    }
+
     /// A string as it is written between its quotes; empty for any other value.
     pub fn inner(self) -> &'a [u8] {
         match self.raw() {

@@ -11,6 +11,7 @@ pub use directory::Directory;
 pub use flat::Flat;
 
 use crate::lines::Line;
+use crate::salvage::invalid_utf8;
 use crate::{Code, Fault, Host, Rewrite, Severity, Span};
 
 const SESSIONS: &str = "sessions";
@@ -21,19 +22,6 @@ fn default_home(host: &Host) -> PathBuf {
 
 fn resume_command(id: &str) -> Vec<String> {
     ["kiro-cli", "chat", "--resume-id", id].map(String::from).into()
-}
-
-fn invalid_utf8(line: Line, severity: Severity) -> Option<Fault> {
-    str::from_utf8(line.bytes).err()?;
-    let (mut mend, mut offset) = (Rewrite::default(), line.span.start);
-    for chunk in line.bytes.utf8_chunks() {
-        let invalid = Span::sized(offset + chunk.valid().len() as u64, chunk.invalid().len() as u64);
-        if !invalid.is_empty() {
-            mend.replace(invalid, "\u{fffd}");
-        }
-        offset = invalid.end;
-    }
-    Some(Fault::new(Code::InvalidUtf8, severity, line.number, "a line is not valid UTF-8", mend))
 }
 
 fn no_final_newline(line: Line) -> Option<Fault> {

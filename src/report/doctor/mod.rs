@@ -102,8 +102,8 @@ fn report(
     loaded: Result<Loaded>,
 ) -> Report {
     let mut findings = match loaded {
-        Ok(Loaded { file, mut session, openness }) => {
-            pictures::inspect(&mut session, &file);
+        Ok(Loaded { log, mut session, openness, .. }) => {
+            pictures::inspect(&mut session, log.as_ref());
             check_session(vac, handle, &session, openness != Openness::Closed)
         }
         Err(error) => vec![Finding::new(Code::Unreadable, Severity::Error, error.message, None)],

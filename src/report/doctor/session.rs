@@ -15,7 +15,7 @@ const NEAR_WINDOW_PERCENT: u64 = 83;
 const BOMB_SHARE: u64 = 4;
 /// The longest string that a JavaScript client can read a log into.
 const MAX_LOADABLE_BYTES: u64 = 536_870_888;
-const PROGRESS_BLOAT_BYTES: u64 = 10_000_000;
+const BLOAT_BYTES: u64 = 10_000_000;
 
 /// Words of a recorded API error, and the findings that explain it.
 const CAUSES: &[(&str, &[Code])] = &[
@@ -71,7 +71,11 @@ pub fn is_full(session: &Session, tokens: u64) -> bool {
 pub fn check_session(vac: &Vac, handle: &Handle, session: &Session, is_live: bool) -> Vec<Finding> {
     let mut check = Check { vac, handle, session, findings: Vec::new() };
     check.faults(is_live);
+    let first_on_media = check.findings.len();
     check.media();
+    for finding in check.findings[first_on_media..].iter_mut().filter(|_| session.lenient_api) {
+        finding.severity = Severity::Warning;
+    }
     check.context();
     check.log_size();
     check.refusal();
@@ -264,11 +268,15 @@ impl Check<'_> {
 
     fn log_size(&mut self) {
         let session = self.session;
-        let progress: u64 =
-            session.bulk.iter().filter(|bulk| bulk.kind == BulkKind::Progress).map(|bulk| bulk.bytes).sum();
-        if progress > PROGRESS_BLOAT_BYTES {
+        let (progress, repeats) =
+            (session.bulk_bytes(BulkKind::Progress), session.bulk_bytes(BulkKind::SnapshotImages));
+        if progress > BLOAT_BYTES {
             let message = format!("progress rows take {}, which can hang the client", text::bytes(progress));
             self.report(Code::ProgressBloat, Severity::Warning, message, "clean", &["--unsent"]);
+        }
+        if repeats > BLOAT_BYTES {
+            let message = format!("snapshots that no longer count repeat {} of images", text::bytes(repeats));
+            self.report(Code::SnapshotBloat, Severity::Warning, message, "clean", &["--unsent"]);
         }
         let (code, severity, limit, effect) = match session.size > MAX_LOADABLE_BYTES {
             true => {

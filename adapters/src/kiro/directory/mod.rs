@@ -19,8 +19,8 @@ use crate::calls::Removal;
 use crate::intent::Edit;
 use crate::json::Value;
 use crate::{
-    Adapter, Beside, Context, Discovery, FileChange, Fork, Host, Location, Openness, Processes, Rewrite,
-    Session, Source, Target, modified,
+    Adapter, Beside, Context, Discovery, FileChange, Fork, Held, Hint, Host, Location, Openness, Processes,
+    Rewrite, Session, Source, Target, modified,
 };
 
 const LOG: &str = "messages.jsonl";
@@ -114,14 +114,14 @@ impl Adapter for Directory {
         }
     }
 
-    fn hold(&self, location: &Location, now: Timestamp) -> io::Result<Option<TempPath>> {
+    fn hold(&self, location: &Location, now: Timestamp) -> io::Result<Held> {
         let path = folder(location).join(LOCK);
         // Kiro counts a lock that it cannot read as held, so ours appears whole.
         let mut lock =
             tempfile::Builder::new().prefix(".").suffix(crate::TEMPORARY).tempfile_in(folder(location))?;
         write!(lock, "{}", json!({ "pid": std::process::id(), "started_at": now.to_string() }))?;
         match lock.persist_noclobber(&path) {
-            Ok(_) => TempPath::try_from_path(path).map(Some),
+            Ok(_) => Ok(Some(Box::new(TempPath::try_from_path(path)?))),
             Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
             Err(failure) => Err(failure.error),
         }
@@ -169,7 +169,11 @@ impl Adapter for Directory {
             .collect()
     }
 
-    fn stores_subagents_apart(&self) -> bool {
+    fn hint(&self, _: &str) -> Hint {
+        Hint::Stderr
+    }
+
+    fn may_have_parent(&self, _: &Location) -> bool {
         true
     }
 

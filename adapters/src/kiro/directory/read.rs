@@ -212,9 +212,8 @@ impl Replay {
             Block { line: line.span, span: payload.span() },
             success.raw() == b"false",
         );
-        let answers = call.is_some_and(|call| is_dialogue_tool(self.session.calls[call].name.as_bytes()));
-        for item in &mut self.session.items[first_item..] {
-            (item.call, item.dialogue) = (call, answers && item.kind == Kind::Output);
+        if let Some(call) = call {
+            self.session.attach(call, first_item..self.session.items.len());
         }
         if success.is_absent() {
             let mut mend = Rewrite::default();

@@ -20,8 +20,8 @@ use crate::intent::Edit;
 use crate::json::Value;
 use crate::lines::{first_record_is, with_object};
 use crate::{
-    Adapter, Beside, Context, Discovery, Fork, Host, Location, Openness, Processes, Rewrite, Session, Source,
-    Target,
+    Adapter, Beside, Context, Discovery, Fork, Hint, Host, Location, Openness, Processes, Rewrite, Session,
+    Source, Target,
 };
 
 const FOLDER: &str = "cli";
@@ -133,7 +133,11 @@ impl Adapter for Flat {
         paths.into_iter().filter(|path| path.symlink_metadata().is_ok()).collect()
     }
 
-    fn stores_subagents_apart(&self) -> bool {
+    fn hint(&self, _: &str) -> Hint {
+        Hint::Stderr
+    }
+
+    fn may_have_parent(&self, _: &Location) -> bool {
         true
     }
 

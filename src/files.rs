@@ -3,19 +3,40 @@
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 use vac_adapters::TEMPORARY;
 
-use crate::store::real_path;
-use crate::{Error, Result, text};
+use crate::{Error, OrFail, Result, text};
 
 /// Left free on top of what an operation needs, for metadata and rounding.
 const MARGIN: u64 = 64 << 10;
 
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
+}
+
+/// `path` without links, or as it is if it does not exist.
+pub fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => real_path(parent).join(name),
+        _ => path.into(),
+    })
+}
+
+/// The entries of a folder in name order. One that does not exist is empty.
+pub(crate) fn sorted_entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = match fs::read_dir(folder) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Vec::new()
+        }
+        entries => entries
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+            .or_fail("read", folder)?,
+    };
+    paths.sort();
+    Ok(paths)
 }
 
 /// Creates a folder and its parents, so that they survive a power cut.

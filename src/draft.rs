@@ -4,6 +4,7 @@
 use std::io;
 use std::sync::Arc;
 
+use vac_adapters::note::Reference;
 use vac_adapters::{Recallable, Source, Span, Splice};
 
 /// The index of the source that a draft is a version of.
@@ -17,7 +18,7 @@ pub struct Draft {
     /// The stretches of the base that single splices took out.
     cuts: Vec<(Span, Option<Recallable>)>,
     /// Recallable bytes that an earlier splice had put in or split.
-    pub(super) loose: Vec<(Recallable, Vec<u8>)>,
+    pub(crate) loose: Vec<(Recallable, Vec<u8>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -28,7 +29,7 @@ struct Segment {
 }
 
 /// A stretch of the base.
-pub(super) enum Fate {
+pub(crate) enum Fate {
     /// With its place in the draft.
     Kept(Span),
     Removed(Span, Option<Recallable>),
@@ -41,13 +42,37 @@ impl Draft {
     }
 
     /// Joins spans of `sources`, of which the first is the base.
-    pub(super) fn assemble(
+    pub(crate) fn assemble(
         sources: Vec<Arc<dyn Source>>,
         parts: impl IntoIterator<Item = (usize, Span)>,
     ) -> Self {
         let mut draft = Self { sources, segments: Vec::new(), cuts: Vec::new(), loose: Vec::new() };
         parts.into_iter().for_each(|(source, span)| draft.push(source, span));
         draft
+    }
+
+    /// Spans of several sources as one.
+    pub fn join(parts: impl IntoIterator<Item = (Arc<dyn Source>, Span)>) -> Arc<dyn Source> {
+        let (sources, spans): (Vec<_>, Vec<_>) =
+            parts.into_iter().filter(|(_, span)| !span.is_empty()).unzip();
+        match (&sources[..], &spans[..]) {
+            ([source], [span]) if *span == source.whole() => source.clone(),
+            _ => Arc::new(Self::assemble(sources, spans.into_iter().enumerate())),
+        }
+    }
+
+    /// `span` of this draft, as a version of `base`, where the bytes of the old base lie `shift`
+    /// further on. What `base` has before those comes first, unchanged.
+    pub fn rebased(&self, base: Arc<dyn Source>, span: Span, shift: i64) -> Self {
+        let shifted = |span: Span| Some(Span::sized(span.start.checked_add_signed(shift)?, span.len()));
+        let sources = [base].into_iter().chain(self.sources[1..].iter().cloned()).collect();
+        let parts = self
+            .parts(span)
+            .filter_map(|(source, part)| Some((source, if source == BASE { shifted(part)? } else { part })));
+        let draft =
+            Self::assemble(sources, [(BASE, Span::new(0, shift.max(0) as u64))].into_iter().chain(parts));
+        let cuts = self.cuts.iter().filter_map(|(cut, recall)| Some((shifted(*cut)?, *recall))).collect();
+        Self { cuts, loose: self.loose.clone(), ..draft }
     }
 
     pub fn base(&self) -> &Arc<dyn Source> {
@@ -123,12 +148,39 @@ impl Draft {
         self.size() == self.base().size() && self.removed_bytes() == 0
     }
 
+    /// How many of the base's first bytes stand where they stood.
+    pub fn unchanged_prefix(&self) -> u64 {
+        self.segments
+            .first()
+            .filter(|first| first.source == BASE && first.span.start == 0)
+            .map_or(0, |first| first.span.end)
+    }
+
+    /// The references whose content this draft takes out.
+    pub fn recalled(&self) -> impl Iterator<Item = Reference> {
+        let cuts = self.cuts.iter().filter_map(|(_, recall)| *recall);
+        cuts.chain(self.loose.iter().map(|(recall, _)| *recall)).map(|recall| recall.reference)
+    }
+
+    /// That content, for the chosen references.
+    pub fn recallable(
+        &self,
+        is_chosen: impl Fn(Reference) -> bool,
+    ) -> io::Result<Vec<(Recallable, Vec<u8>)>> {
+        let mut cuts: Vec<_> =
+            self.cuts.iter().filter_map(|(span, recall)| Some((*span, (*recall)?))).collect();
+        cuts.sort_by_key(|(span, _)| *span);
+        let cuts = cuts.into_iter().filter(|(_, recall)| is_chosen(recall.reference));
+        let loose = self.loose.iter().filter(|(recall, _)| is_chosen(recall.reference)).cloned().map(Ok);
+        cuts.map(|(span, recall)| Ok((recall, self.base().read(span)?))).chain(loose).collect()
+    }
+
     pub fn removed_bytes(&self) -> u64 {
         self.base().size() - self.kept().map(|segment| segment.span.len()).sum::<u64>()
     }
 
     /// What became of the base, from its start to its end.
-    pub(super) fn fates(&self) -> Vec<Fate> {
+    pub(crate) fn fates(&self) -> Vec<Fate> {
         let mut cuts = self.cuts.clone();
         cuts.sort_by_key(|(span, _)| *span);
         let mut cuts = cuts.into_iter().peekable();

@@ -1,17 +1,19 @@
 //! An edit in the making. It sees to what every edit owes the agent, so no planner can forget it.
 
+mod shared;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use vac_adapters::{
-    Beside, Code, Context, Intent, Item, Kind, OpenFile, Openness, Rewrite, Session, Source, Span, Target,
-    calls, counted, intent,
+    Beside, Code, Context, Dependent, Intent, Item, OpenFile, Openness, Rewrite, Session, Source, Span,
+    Target, calls, counted, intent,
 };
 
 use super::{NewSession, Plan, pictures};
-use crate::journal::{Companion, Draft, Fingerprint, Record};
-use crate::store::Handle;
-use crate::write::refuse_open;
+use crate::draft::Draft;
+use crate::journal::{Companion, Fingerprint, Record};
+use crate::store::{Handle, Loaded};
 use crate::{Category, Error, OrFail, Result, Vac};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,12 +22,26 @@ pub enum Destination {
     /// In place, even if the session may be open.
     Forced,
     Copy,
+    /// Nowhere: the plan is only looked at.
+    Trial,
+}
+
+/// The operation that an undo reverses.
+pub struct Undoing {
+    pub operation: String,
+    /// The size that it left the log at.
+    pub size: u64,
+    /// The tokens that it took from the context.
+    pub freed: i64,
 }
 
 pub struct Revision<'a> {
     pub vac: &'a Vac,
     source: Handle<'a>,
     original: Arc<OpenFile>,
+    /// The log that is edited. In the draft it comes after what the session uses of its bases.
+    pub own: Arc<dyn Source>,
+    dependents: Vec<Dependent>,
     copy: Option<NewSession<'a>>,
     destination: Destination,
     pub openness: Openness,
@@ -39,7 +55,7 @@ pub struct Revision<'a> {
     /// Faults that the result may have, and how many of each.
     pub tolerated: BTreeMap<Code, usize>,
     pub may_cut_dialogue: bool,
-    pub undoes: Option<String>,
+    pub undoing: Option<Undoing>,
     pub changes: Vec<String>,
     pub remarks: Vec<String>,
     pub details: serde_json::Map<String, serde_json::Value>,
@@ -57,6 +73,10 @@ struct Start {
     dialogue_bytes: u64,
 }
 
+fn refused(why: &str) -> Error {
+    Error::new(Category::Refused, format!("refused: {why}")).unchanged()
+}
+
 fn fault_counts(session: &Session) -> BTreeMap<Code, usize> {
     session.faults.iter().fold(BTreeMap::new(), |mut counts, fault| {
         *counts.entry(fault.code).or_default() += 1;
@@ -70,32 +90,36 @@ fn dialogue_bytes(session: &Session) -> u64 {
 
 impl<'a> Revision<'a> {
     pub fn open(vac: &'a Vac, source: Handle<'a>, destination: Destination) -> Result<Self> {
-        let original = Arc::new(source.open()?);
-        let read = |handle: &Handle, log: &dyn Source, beside: &Beside| -> Result<_> {
-            let (session, fingerprint) =
-                rayon::join(|| handle.read(vac, log, beside), || Fingerprint::of(log));
-            Ok((session?, fingerprint.or_fail("read", &source.location.log)?))
-        };
-        let (mut base, mut beside, mut copy): (Arc<dyn Source>, _, _) =
-            (original.clone(), Beside::default(), None);
-        let (mut session, mut fingerprint) = read(&source, base.as_ref(), &beside)?;
-        let openness = source.openness(vac, &session);
-        if destination == Destination::InPlace {
-            refuse_open(&source, &openness)?;
-        } else if destination == Destination::Copy {
-            let target =
-                Target { location: &source.location, session: &session, log: base.as_ref(), beside: &beside };
-            let fork = source.adapter.fork(&target).or_fail("copy", &source.location.log)?;
-            let handle = Handle { location: fork.location, ..source.clone() };
-            base =
-                Arc::new(Draft::new(base).with(fork.rewrite.splices).or_fail("copy", &source.location.log)?);
-            beside.changes = fork.rewrite.files;
-            (session, fingerprint) = read(&handle, base.as_ref(), &beside)?;
-            copy = Some(NewSession { handle, side_files: fork.side_files });
+        let (file, log) = (Arc::new(source.open()?), &source.location.log);
+        let fingerprint =
+            || (destination != Destination::Copy).then(|| Fingerprint::of(file.as_ref())).transpose();
+        let (loaded, fingerprint) = rayon::join(|| source.load_from(vac, file.clone()), fingerprint);
+        let (loaded, fingerprint) = (loaded?, fingerprint.or_fail("read", log)?);
+        let mut revision = Self { destination, ..Self::trial(vac, source, loaded) };
+        if revision.source.adapter.only_advises().is_some() {
+            revision.refuse_read_only()?;
         }
-        pictures::inspect(&mut session, base.as_ref());
+        match fingerprint {
+            None => return revision.into_copy(),
+            Some(fingerprint) => revision.start.fingerprint = fingerprint,
+        }
+        revision.source.refuse_open(&revision.openness, destination == Destination::Forced)?;
+        revision.dependents = revision.source.dependents(vac, false).map_err(Error::unchanged)?;
+        revision.leave_unsent();
+        Ok(revision)
+    }
+
+    /// A revision that is never written.
+    pub fn trial(vac: &'a Vac, source: Handle<'a>, loaded: Loaded) -> Self {
+        let beside = Beside { inherited: loaded.log.size() - loaded.file.size(), ..Beside::default() };
+        Self::start(vac, source, loaded, beside)
+    }
+
+    fn start(vac: &'a Vac, source: Handle<'a>, loaded: Loaded, beside: Beside) -> Self {
+        let Loaded { file, log, mut session, openness } = loaded;
+        pictures::inspect(&mut session, log.as_ref());
         let start = Start {
-            fingerprint,
+            fingerprint: Fingerprint::default(),
             beside: beside.clone(),
             contents: session.contents.clone(),
             context: session.context,
@@ -103,25 +127,45 @@ impl<'a> Revision<'a> {
             faults: fault_counts(&session),
             dialogue_bytes: dialogue_bytes(&session),
         };
-        Ok(Self {
+        Self {
             vac,
             source,
-            original,
-            copy,
-            destination,
+            own: file.clone(),
+            original: file,
+            dependents: Vec::new(),
+            copy: None,
+            destination: Destination::Trial,
             openness,
-            draft: Draft::new(base),
+            draft: Draft::new(log),
             beside,
             calibration: session.context,
             session,
             tolerated: start.faults.clone(),
             start,
             may_cut_dialogue: false,
-            undoes: None,
+            undoing: None,
             changes: Vec::new(),
             remarks: Vec::new(),
             details: Default::default(),
-        })
+        }
+    }
+
+    /// Starts again from the log as it would be under a new id.
+    fn into_copy(self) -> Result<Self> {
+        let (vac, path) = (self.vac, &self.source.location.log.clone());
+        let fork = self.source.adapter.fork(&self.target()).or_fail("copy", path)?;
+        let handle = Handle { location: fork.location, ..self.source.clone() };
+        let log: Arc<dyn Source> = Arc::new(self.draft.with(fork.rewrite.splices).or_fail("copy", path)?);
+        let beside = Beside { changes: fork.rewrite.files, ..self.beside };
+        let own = Draft::join([(log.clone(), Span::new(beside.inherited, log.size()))]);
+        drop(self.session);
+        let (session, fingerprint) =
+            rayon::join(|| handle.read(vac, log.as_ref(), &beside), || Fingerprint::of(own.as_ref()));
+        let loaded = Loaded { file: self.original, log, session: session?, openness: self.openness };
+        let mut copy = Self::start(vac, self.source, loaded, beside);
+        copy.start.fingerprint = fingerprint.or_fail("read", path)?;
+        let session = NewSession { handle, side_files: fork.side_files };
+        Ok(Self { own, copy: Some(session), destination: Destination::Copy, ..copy })
     }
 
     pub fn handle(&self) -> &Handle<'a> {
@@ -139,7 +183,7 @@ impl<'a> Revision<'a> {
 
     /// Whether a client may be appending to the file that will be replaced.
     pub fn is_live(&self) -> bool {
-        self.destination != Destination::Copy && self.openness != Openness::Closed
+        self.destination == Destination::Forced && self.openness != Openness::Closed
     }
 
     /// Which items an edit has to leave alone: those of a turn that a client is still working on.
@@ -165,8 +209,7 @@ impl<'a> Revision<'a> {
         }
         let rewrite = calls::remove(self.source.adapter, &self.session, &self.draft, calls, with_traces);
         self.rewrite(rewrite.or_fail("edit", &self.source.location.log)?)?;
-        let thinking = self.stale_thinking(0);
-        self.apply(&thinking)?;
+        self.drop_thinking()?;
         // A message that merging leaves empty is filled in the second round.
         for _ in 0..2 {
             let (mut mends, mut lines) = (Rewrite::default(), std::collections::HashSet::new());
@@ -179,19 +222,37 @@ impl<'a> Revision<'a> {
         Ok(())
     }
 
+    pub fn drop_thinking(&mut self) -> Result<()> {
+        let thinking = self.stale_thinking(0);
+        self.apply(&thinking)
+    }
+
+    fn target(&self) -> Target<'_> {
+        Target {
+            location: &self.handle().location,
+            session: &self.session,
+            log: &self.draft,
+            beside: &self.beside,
+        }
+    }
+
     pub fn rewrite(&mut self, rewrite: Rewrite) -> Result<()> {
         if rewrite.is_empty() {
             return Ok(());
         }
+        let in_bases = rewrite.splices.iter().filter(|splice| splice.span.start < self.beside.inherited);
+        let growth: i64 = in_bases.map(|splice| splice.with.len() as i64 - splice.span.len() as i64).sum();
+        self.beside.inherited = self.beside.inherited.saturating_add_signed(growth);
         let draft = self.draft.with(rewrite.splices).or_fail("edit", &self.source.location.log)?;
         rewrite.files.into_iter().for_each(|file| self.beside.change(file));
         self.replace_draft(draft)
     }
 
-    pub fn replace_draft(&mut self, draft: Draft) -> Result<()> {
+    fn replace_draft(&mut self, draft: Draft) -> Result<()> {
         self.session = Session::default();
         self.session = self.handle().read(self.vac, &draft, &self.beside)?;
         self.draft = draft;
+        self.leave_unsent();
         Ok(())
     }
 
@@ -205,6 +266,10 @@ impl<'a> Revision<'a> {
 
     /// The size of the draft's context.
     pub fn tokens(&self) -> u64 {
+        // The little that an edit left is a poor scale for all that comes back.
+        if let Some(undoing) = &self.undoing {
+            return self.start.context.tokens.saturating_add_signed(undoing.freed);
+        }
         (self.calibration.measure(&self.session) + self.start.context.tokens)
             .saturating_sub(self.start.measured)
     }
@@ -230,7 +295,12 @@ impl<'a> Revision<'a> {
     fn stale_thinking(&mut self, from: usize) -> Vec<Intent> {
         // Thinking that an undo brings back is signed for the conversation that comes back with it.
         let is_stale = |item: &Item| {
-            item.kind == Kind::Thinking && (self.undoes.is_none() || self.draft.in_base(item.span).is_some())
+            let is_newer = |undoing: &Undoing| {
+                self.draft
+                    .in_base(item.span)
+                    .is_some_and(|span| span.start >= self.beside.inherited + undoing.size)
+            };
+            item.is_bound_thinking() && self.undoing.as_ref().is_none_or(is_newer)
         };
         let stale = self.session.sent_items().skip(from).filter(|(_, item)| is_stale(item));
         let intents: Vec<_> = stale.map(|(id, _)| Intent::DropThinking(id)).collect();
@@ -252,19 +322,23 @@ impl<'a> Revision<'a> {
             .sum();
         let mut rewrite = self.splices_for(&intents)?;
         let size = Context { tokens: self.tokens().saturating_sub(freed), ..self.calibration };
-        let target = Target {
-            location: &self.handle().location,
-            session: &self.session,
-            log: &self.draft,
-            beside: &self.beside,
-        };
-        self.source.adapter.resize(&target, size, &mut rewrite).or_fail("edit", &self.source.location.log)?;
+        self.source
+            .adapter
+            .resize(&self.target(), size, &mut rewrite)
+            .or_fail("edit", &self.source.location.log)?;
         self.rewrite(rewrite)
     }
 
     /// For a result that is known to be right whatever it holds.
     pub fn tolerate_all(&mut self) {
         self.tolerated = fault_counts(&self.session);
+    }
+
+    fn refuse_read_only(&self) -> Result<()> {
+        match &self.session.read_only {
+            Some(why) if self.destination != Destination::Trial => Err(refused(why)),
+            _ => Ok(()),
+        }
     }
 
     /// Real logs are imperfect already, so the rule is: nothing new.
@@ -282,17 +356,23 @@ impl<'a> Revision<'a> {
             }
             None => return Ok(()),
         };
-        let refusal = Error::new(Category::Refused, format!("refused: the result would {flaw}"));
-        Err(refusal
-            .unchanged()
+        Err(refused(&format!("the result would {flaw}"))
             .hint(format!("look at the session with `{}`", self.source.command("doctor", &[]))))
     }
 
     /// Checks the result and makes it a plan. Call [`Self::settle`] first.
     pub fn finish(mut self, command: &str) -> Result<Plan<'a>> {
-        if !self.draft.is_unchanged() && self.copy.is_none() {
+        let draft = self.own_draft()?;
+        if !draft.is_unchanged() {
+            self.refuse_read_only()?;
+        }
+        if !draft.is_unchanged() && matches!(self.destination, Destination::InPlace | Destination::Forced) {
+            self.source.adapter.check_index(&self.source.location).map_err(|error| {
+                refused(&error.to_string())
+                    .hint("--copy writes the result as a new session, which needs no change to it")
+            })?;
             let followed =
-                self.source.adapter.follow_offsets(&self.source.location, &|offset| self.draft.moved(offset));
+                self.source.adapter.follow_offsets(&self.source.location, &|offset| draft.moved(offset));
             let untouched: Vec<_> = followed
                 .into_iter()
                 .filter(|file| self.beside.changes.iter().all(|other| other.path != file.path))
@@ -318,16 +398,16 @@ impl<'a> Revision<'a> {
             tokens_after: self.session.context.tokens,
             faults_before: self.start.faults.clone(),
             backup: None,
-            undoes: self.undoes.take(),
+            undoes: self.undoing.take().map(|undoing| undoing.operation),
             created: None,
         };
         Ok(Plan {
             companions: companions.collect(),
-            forced: self.destination == Destination::Forced && self.openness != Openness::Closed,
+            forced: self.is_live(),
             source: self.source,
             original: self.original,
             copy: self.copy,
-            draft: self.draft,
+            draft,
             record,
             result: self.session,
             was_estimated: self.start.context.estimated,

@@ -1,0 +1,137 @@
+//! The history that Codex would replay: the last snapshot, and the items after it.
+
+use std::io;
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::items::{self, Role};
+use crate::calls::Block;
+use crate::json::Value;
+use crate::lines::{Line, with_record};
+use crate::{Echo, Item, ItemId, Kind, Reach, Session, Source, Span};
+
+pub struct Entry {
+    pub block: Block,
+    /// What Codex keeps beside the item. Empty if there is none.
+    pub metadata: Span,
+    /// Of its line in the session's own log; 0 in a base.
+    pub number: u32,
+    pub items: Range<ItemId>,
+    pub role: Role,
+}
+
+impl Entry {
+    /// Codex drops an output that has no call.
+    pub fn is_sent(&self) -> bool {
+        self.role != Role::Stray
+    }
+}
+
+#[derive(Default)]
+pub struct History {
+    pub session: Session,
+    pub live: Vec<Entry>,
+    /// The newest snapshot and its line's number, until it is read. A log can hold a thousand, of
+    /// 50 MB each, so only one that turns out to count is indexed.
+    pub snapshot: Option<(Span, u32)>,
+    /// The reasoning that led to the items that are being added.
+    reasoning: Option<u64>,
+}
+
+impl History {
+    pub fn add(&mut self, line: Span, number: u32, item: Value, metadata: Value) {
+        let first = self.session.items.len();
+        let role = items::add(&mut self.session, line, item);
+        match role {
+            Role::Reasoning(key) => self.reasoning = Some(key),
+            Role::Reply | Role::Call(_) => self.tie_to_reasoning(item),
+            _ => self.reasoning = None,
+        }
+        let (block, items) = (Block { line, span: item.span() }, first..self.session.items.len());
+        let metadata = if metadata.is_object() { metadata.span() } else { Span::default() };
+        self.live.push(Entry { block, metadata, number, items, role });
+    }
+
+    pub fn add_summary(&mut self, line: Line, text: Value) {
+        let first = self.session.items.len();
+        self.session.items.extend(text.is_string().then(|| Item::new(Kind::Summary, line.span, text)));
+        let (block, items) = (Block { line: line.span, span: text.span() }, first..self.session.items.len());
+        self.live.push(Entry {
+            block,
+            metadata: Span::default(),
+            number: line.number,
+            items,
+            role: Role::Summary,
+        });
+    }
+
+    /// The API knows an item by its id, and then asks for the reasoning that led to it.
+    fn tie_to_reasoning(&mut self, item: Value) {
+        let Some(reasoning) = self.reasoning else { return };
+        let id = item.get("id");
+        if id.is_string() && item.get("call_id").or(item.get("role")).exists() {
+            self.session.echoes.push(Echo {
+                of: (Kind::Thinking, reasoning),
+                span: id.span(),
+                blank: Some(b"null"),
+            });
+        }
+    }
+
+    pub fn drop_from(&mut self, position: usize, reach: Reach) {
+        for entry in self.live.drain(position..) {
+            self.session.items[entry.items].iter_mut().for_each(|item| item.reach = reach);
+        }
+    }
+
+    /// Puts the snapshot's items before the live ones, and says how many there are.
+    pub fn read_snapshot(&mut self, log: &dyn Source) -> io::Result<usize> {
+        let Some((line, number)) = self.snapshot.take() else { return Ok(0) };
+        let later = std::mem::take(&mut self.live);
+        self.reasoning = None;
+        with_record(log, line, |record| {
+            let [items, metadata] =
+                record.get("payload").pick(["replacement_history", "replacement_history_metadata"]);
+            let mut metadata = metadata.elements();
+            items.elements().for_each(|item| self.add(line, number, item, metadata.next().unwrap_or(items)));
+        })?;
+        let count = self.live.len();
+        self.link_images(line);
+        self.live.extend(later);
+        Ok(count)
+    }
+
+    /// A snapshot repeats the images of the items that it replaces.
+    fn link_images(&mut self, snapshot: Span) {
+        let images = self.session.items.iter().enumerate().filter(|(_, item)| item.media.is_some());
+        let repeats: HashMap<_, _> =
+            images.filter(|(_, item)| item.line == snapshot).map(|(id, item)| (item.key, id)).collect();
+        for item in self.session.items.iter_mut().filter(|item| item.media.is_some() && item.line < snapshot)
+        {
+            item.copy_of = repeats.get(&item.key).copied();
+        }
+    }
+
+    /// Gives each call of a stretch of history its output, and returns the outputs that have no call.
+    pub fn pair(&mut self) -> Vec<usize> {
+        let (mut waiting, mut strays) = (HashMap::default(), Vec::new());
+        for (position, entry) in self.live.iter().enumerate() {
+            match entry.role {
+                Role::Call(call) => _ = waiting.insert(self.session.calls[call].key, call),
+                Role::Output { key, failed } => match waiting.get(&key) {
+                    Some(&call) => {
+                        self.session.attach(call, entry.items.clone());
+                        let call = &mut self.session.calls[call];
+                        call.answered_twice |=
+                            call.answer.replace(entry.block).is_some_and(|old| old != entry.block);
+                        call.failed = failed;
+                    }
+                    None => strays.push(position),
+                },
+                _ => {}
+            }
+        }
+        strays
+    }
+}

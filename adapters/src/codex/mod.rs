@@ -1,0 +1,199 @@
+//! Codex: a JSONL "rollout" for each thread. A fork or a revert starts a new one, which takes its
+//! history from the start of another, by byte offset.
+
+mod cache;
+mod display;
+mod edit;
+mod faults;
+mod history;
+mod items;
+mod lock;
+mod read;
+mod store;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::adapter::QUIET;
+use crate::calls::Removal;
+use crate::integration::{Hook, Integration, Program};
+use crate::intent::Edit;
+use crate::json::Value;
+use crate::lines::first_record_is;
+use crate::{
+    Adapter, Base, Beside, Context, Dependent, Discovery, Fork, Held, Host, Location, OpenFile, Openness,
+    Processes, Rewrite, Session, Source, Target,
+};
+use store::Name;
+
+/// On the `token_count` that carries vac's estimate.
+const STARTING_TOKENS: &str = "vac_starting_tokens";
+/// In the header of a copy.
+const COPY_TITLE: &str = "vac_title";
+
+pub struct Codex {
+    stores: store::Stores,
+    locks: lock::Locks,
+    sqlite_home: Option<PathBuf>,
+}
+
+impl Codex {
+    pub fn new(host: &Host) -> Self {
+        let sqlite_home = host.path("CODEX_SQLITE_HOME");
+        Self { stores: Default::default(), locks: Default::default(), sqlite_home }
+    }
+}
+
+fn is_record(record: Value) -> bool {
+    let [kind, time, payload] = record.pick(["type", "timestamp", "payload"]);
+    kind.is_string() && time.is_string() && payload.is_object()
+}
+
+impl Adapter for Codex {
+    fn tool(&self) -> &'static str {
+        "codex"
+    }
+
+    fn layout(&self) -> &'static str {
+        "codex"
+    }
+
+    fn roots(&self, host: &Host) -> Vec<PathBuf> {
+        vec![host.path("CODEX_HOME").unwrap_or_else(|| host.home.join(".codex"))]
+    }
+
+    fn variables(&self) -> &'static [&'static str] {
+        &["CODEX_HOME", "CODEX_SQLITE_HOME"]
+    }
+
+    fn current_id(&self, host: &Host) -> Option<String> {
+        Some(host.var("CODEX_THREAD_ID")?.to_str()?.to_owned())
+    }
+
+    fn discover(&self, root: &Path) -> Discovery {
+        self.stores.discover(root)
+    }
+
+    fn identify(&self, path: &Path, head: &[u8]) -> Option<Location> {
+        let id = match Name::of(path) {
+            Some(name) => name.thread.into(),
+            None => {
+                first_record_is(head, |record| record.get("type") == "session_meta").filter(|is| *is)?;
+                path.file_stem()?.to_str()?.into()
+            }
+        };
+        Some(Location { id, log: path.into(), root: store::root_of(path)?.into() })
+    }
+
+    fn identity(&self, location: &Location) -> PathBuf {
+        store::identity(location)
+    }
+
+    fn bases(&self, location: &Location, log: &dyn Source) -> io::Result<Vec<Base>> {
+        self.stores.bases(location, log)
+    }
+
+    fn dependents(&self, location: &Location, fresh: bool) -> io::Result<Vec<Dependent>> {
+        self.stores.dependents(location, fresh)
+    }
+
+    fn read(&self, location: &Location, log: &dyn Source, beside: &Beside) -> io::Result<Session> {
+        let mut session = read::read(location, log, beside.inherited)?.session;
+        session.title = self.stores.name_of(location).or(session.title);
+        Ok(session)
+    }
+
+    fn openness(
+        &self,
+        location: &Location,
+        session: &Session,
+        now: Timestamp,
+        processes: &Processes,
+    ) -> Openness {
+        self.locks.openness(location, session, now, processes)
+    }
+
+    fn keeps_log_open(&self) -> bool {
+        true
+    }
+
+    fn hold(&self, location: &Location, _: Timestamp) -> io::Result<Held> {
+        self.locks.hold(location)
+    }
+
+    fn edit_record(&self, record: Value, edits: &[Edit], out: &mut Rewrite) {
+        edit::record(record, edits, out);
+    }
+
+    fn remove_calls(&self, record: Value, removal: &Removal, out: &mut Rewrite) {
+        edit::remove_calls(record, removal, out);
+    }
+
+    fn resize(&self, target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {
+        edit::resize(target, size, out)
+    }
+
+    fn restate(&self, edited: &Target, onto: &dyn Source) -> io::Result<Vec<u8>> {
+        edit::restate(edited, onto)
+    }
+
+    fn check_index(&self, location: &Location) -> io::Result<()> {
+        cache::databases(&location.root, self.sqlite_home.as_deref())?
+            .iter()
+            .try_for_each(|path| cache::check(path))
+    }
+
+    fn clear_index(&self, location: &Location, unchanged: u64) -> io::Result<()> {
+        let Some(name) = Name::of(&location.log) else { return Ok(()) };
+        let databases = cache::databases(&location.root, self.sqlite_home.as_deref())?;
+        if databases.is_empty() {
+            return Ok(());
+        }
+        // A fork shows its inherited turns from the rows of its base, so those stay.
+        let (log, keep) = (OpenFile::log(&location.log)?, self.stores.last_fork_point(location)?);
+        let holds = |mark: cache::Mark| mark.offset <= unchanged && mark.is_in(&log);
+        databases.iter().try_for_each(|path| cache::rewind(path, name.rollout, keep, holds))
+    }
+
+    fn fork(&self, target: &Target) -> io::Result<Fork> {
+        let location = store::new_beside(target.location);
+        Ok(Fork { rewrite: edit::rename(target, &location.id)?, location, side_files: Vec::new() })
+    }
+
+    fn resume_command(&self, id: &str) -> Vec<String> {
+        ["codex", "resume", id].map(String::from).into()
+    }
+
+    fn paths(&self, location: &Location) -> Vec<PathBuf> {
+        self.stores.paths(location)
+    }
+
+    fn owns(&self, id: &str, relative: &Path) -> bool {
+        store::owns(id, relative)
+    }
+
+    fn may_have_parent(&self, location: &Location) -> bool {
+        self.stores.header(&location.log).is_ok_and(|header| header.parent.is_some())
+    }
+
+    fn integration(&self, host: &Host, program: &Program) -> Option<Integration> {
+        let command = format!("{} hook codex stop", program.in_shell);
+        let hook = Hook {
+            file: self.roots(host).first()?.join("hooks.json"),
+            keys: vec!["hooks".into(), "Stop".into()],
+            entry: json!({ "hooks": [{ "type": "command", "command": command, "timeout": 10 }] }),
+            command,
+            blank: "{}\n".into(),
+        };
+        let next_step = "Codex skips the hook until you approve it: type /hooks in a session.".into();
+        Some(Integration { files: Vec::new(), hooks: vec![hook], next_step })
+    }
+
+    fn fresh_mtime(&self, now: SystemTime) -> SystemTime {
+        now - QUIET
+    }
+}

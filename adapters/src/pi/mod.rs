@@ -1,0 +1,127 @@
+//! pi: one JSONL file a session, whose entries form a tree by `parentId`.
+
+mod bulk;
+mod chain;
+mod edit;
+mod entries;
+mod overrides;
+mod pairing;
+mod read;
+mod store;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+
+use crate::adapter::QUIET;
+use crate::calls::Removal;
+use crate::integration::{Integration, Program};
+use crate::intent::Edit;
+use crate::json::{Value, quote};
+use crate::{
+    Adapter, Beside, Context, Discovery, Fork, Hint, Host, Location, Openness, Processes, Rewrite, Session,
+    Source, Target, modified,
+};
+
+/// On the entry that makes pi estimate the context afresh: vac's own estimate.
+const SIZE: &str = "vacSize";
+
+pub struct Pi;
+
+impl Adapter for Pi {
+    fn tool(&self) -> &'static str {
+        "pi"
+    }
+
+    fn layout(&self) -> &'static str {
+        "pi"
+    }
+
+    fn roots(&self, host: &Host) -> Vec<PathBuf> {
+        store::roots(host)
+    }
+
+    fn variables(&self) -> &'static [&'static str] {
+        &store::VARIABLES
+    }
+
+    fn current_id(&self, host: &Host) -> Option<String> {
+        Some(host.var("PI_SESSION_ID")?.to_str()?.to_owned())
+    }
+
+    fn discover(&self, root: &Path) -> Discovery {
+        store::discover(root)
+    }
+
+    fn identify(&self, path: &Path, head: &[u8]) -> Option<Location> {
+        store::identify(path, head)
+    }
+
+    fn read(&self, location: &Location, log: &dyn Source, _: &Beside) -> io::Result<Session> {
+        Ok(read::read(location, log)?.session)
+    }
+
+    fn openness(
+        &self,
+        location: &Location,
+        session: &Session,
+        now: Timestamp,
+        processes: &Processes,
+    ) -> Openness {
+        Openness::by_quiet(modified(&location.log), session, &["pi"], now, processes)
+    }
+
+    fn edit_record(&self, record: Value, edits: &[Edit], out: &mut Rewrite) {
+        edit::record(record, edits, out);
+    }
+
+    fn remove_calls(&self, record: Value, removal: &Removal, out: &mut Rewrite) {
+        edit::remove_calls(record, removal, out);
+    }
+
+    fn resize(&self, target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {
+        edit::resize(target, size, out)
+    }
+
+    fn overrides(
+        &self,
+        event: &serde_json::Value,
+        location: &Location,
+        before: &dyn Source,
+        after: &dyn Source,
+    ) -> io::Result<Option<serde_json::Value>> {
+        overrides::between(event["leaf"].as_str().unwrap_or_default(), location, before, after)
+    }
+
+    fn fork(&self, target: &Target) -> io::Result<Fork> {
+        let location = store::new_beside(target.location);
+        Ok(Fork { rewrite: edit::rename(target, &location.id)?, location, side_files: Vec::new() })
+    }
+
+    fn resume_command(&self, id: &str) -> Vec<String> {
+        ["pi", "--session", id].map(String::from).into()
+    }
+
+    fn owns(&self, id: &str, relative: &Path) -> bool {
+        store::owns(id, relative)
+    }
+
+    fn integration(&self, host: &Host, program: &Program) -> Option<Integration> {
+        let extension = include_str!("plugin/extension.js").replace("\"@PROGRAM@\"", &quote(&program.path));
+        Some(Integration {
+            files: vec![(self.roots(host).first()?.join("extensions/vac.js"), extension)],
+            hooks: Vec::new(),
+            next_step: "It loads in new sessions, and after /reload.".into(),
+        })
+    }
+
+    fn hint(&self, text: &str) -> Hint {
+        Hint::Document(serde_json::json!({ "hint": text }))
+    }
+
+    fn fresh_mtime(&self, now: SystemTime) -> SystemTime {
+        now - QUIET
+    }
+}

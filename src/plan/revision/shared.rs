@@ -1,0 +1,72 @@
+//! Logs that share history. Planners edit a session as if it were one file of its own. Where that
+//! would change a base, or move bytes that a fork points at, the new context is appended instead.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use vac_adapters::note::Reference;
+use vac_adapters::{Item, Source, Span, Splice};
+
+use super::Revision;
+use crate::draft::Draft;
+use crate::store::dependents;
+use crate::{Category, Error, OrFail, Result};
+
+impl Revision<'_> {
+    /// Where no byte can go, editing what is not sent would gain nothing.
+    pub(super) fn leave_unsent(&mut self) {
+        if !self.dependents.is_empty() {
+            self.session.items.iter_mut().filter(|item| !item.is_sent()).for_each(Item::leave);
+            self.session.bulk.clear();
+        }
+    }
+
+    /// The draft of the session's own log. Afterwards `session` is what the agent would read from that.
+    pub(super) fn own_draft(&mut self) -> Result<Draft> {
+        let (was, is) = (self.start.beside.inherited, self.beside.inherited);
+        let edited = self.draft.rebased(self.own.clone(), Span::new(is, self.draft.size()), -(was as i64));
+        let changes_base = was > 0 && self.draft.in_base(Span::new(0, is)) != Some(Span::new(0, was));
+        let forks = dependents::named(&self.dependents);
+        let own = match self.dependents.iter().map(|dependent| dependent.end).max() {
+            Some(end) if self.undoing.is_some() && edited.unchanged_prefix() < end => {
+                let message =
+                    format!("refused: since that edit, {forks} has come to read this log by byte offset");
+                return Err(Error::new(Category::Refused, message)
+                    .unchanged()
+                    .hint("`vac recall` still prints what the stubs replaced"));
+            }
+            _ if self.undoing.is_some() => return Ok(edited),
+            Some(_) => {
+                self.remarks.push(format!(
+                    "No disk is freed, and no byte of the log moves: {forks} takes its history from it by byte offset. Context is freed by appending."
+                ));
+                Draft::new(self.own.clone())
+            }
+            None if changes_base => edited,
+            None => return Ok(edited),
+        };
+        let own = if self.first_change().is_some() { self.restated(own)? } else { own };
+        self.replace_own(own.clone())?;
+        Ok(own)
+    }
+
+    fn restated(&self, own: Draft) -> Result<Draft> {
+        let append = || {
+            let with = self.source.adapter.restate(&self.target(), &own)?;
+            let mut cited: HashSet<_> = Reference::cited_in(&with).collect();
+            own.recalled().for_each(|reference| _ = cited.remove(&reference));
+            let mut own = own.with(vec![Splice { span: Span::at(own.size()), with, recall: None }])?;
+            own.loose.extend(self.draft.recallable(|reference| cited.contains(&reference))?);
+            Ok(own)
+        };
+        append().or_fail("edit", &self.source.location.log)
+    }
+
+    /// Makes `own` the session's log, after its bases as they are on disk.
+    pub fn replace_own(&mut self, own: Draft) -> Result<()> {
+        let inherited = self.start.beside.inherited;
+        self.beside.inherited = inherited;
+        let base: Arc<dyn Source> = self.draft.base().clone();
+        self.replace_draft(own.rebased(base, own.whole(), inherited as i64))
+    }
+}
