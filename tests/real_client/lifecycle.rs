@@ -14,7 +14,7 @@ const THOUGHTFUL: Answer = Answer {
     signature: Some(SIGNATURE),
     text: "Only the release notes are left.",
     input_tokens: 80_000,
-    call_at: None,
+    ..Answer::PLAIN
 };
 
 fn long_session() -> (Sample, Stage, Baseline) {

@@ -1,8 +1,8 @@
-//! vac, judged by the requests that the real Claude Code client sends afterwards.
+//! vac, judged by the requests that the real clients send afterwards.
 //!
 //! Tests that need the client are ignored by default; `scripts/real-client.sh` runs them.
 //!
-//! - `VAC_CLAUDE`: the client's path.
+//! - `VAC_CLAUDE`, `VAC_CODEX`, `VAC_PI`: the clients' paths. `VAC_NODE` is the Node that runs pi.
 //! - `VAC_CORPUS`: a folder of real sessions, whose copies are tested beside the fixtures.
 //! - `VAC_CASE`: run only the cases whose name contains this.
 
@@ -21,6 +21,7 @@ mod stage;
 mod stand_in;
 mod terminal;
 
+mod agents;
 mod edits;
 mod lifecycle;
 mod plugin;

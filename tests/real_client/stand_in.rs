@@ -1,4 +1,4 @@
-//! A loopback stand-in for the Messages API.
+//! A loopback stand-in for the Messages and Responses APIs.
 //!
 //! It accepts every request. A refusal would set off the client's retries, which mend the
 //! request and so hide the fault.
@@ -22,10 +22,18 @@ pub struct Answer {
     pub input_tokens: u64,
     /// The first reply is a call instead, and records this many tokens.
     pub call_at: Option<u64>,
+    /// The tool, and its input as JSON.
+    pub call: (&'static str, &'static str),
 }
 
 impl Answer {
-    pub const PLAIN: Self = Self { signature: None, text: "Noted.", input_tokens: 20_000, call_at: None };
+    pub const PLAIN: Self = Self {
+        signature: None,
+        text: "Noted.",
+        input_tokens: 20_000,
+        call_at: None,
+        call: ("Bash", r#"{"command": "echo mid-turn"}"#),
+    };
 }
 
 pub struct StandIn {
@@ -57,10 +65,14 @@ impl StandIn {
 }
 
 fn serve(mut http: tiny_http::Request, answer: Answer) -> Option<Request> {
-    if http.url().split('?').next() != Some("/v1/messages") {
-        http.respond(Response::empty(404)).ok();
-        return None;
-    }
+    let events = match http.url().split('?').next() {
+        Some("/v1/messages") => message_events,
+        Some("/v1/responses") => response_events,
+        _ => {
+            http.respond(Response::empty(404)).ok();
+            return None;
+        }
+    };
     let zipped = (http.headers().iter())
         .any(|header| header.field.equiv("content-encoding") && header.value == "gzip");
     let mut raw = Vec::new();
@@ -81,7 +93,31 @@ fn serve(mut http: tiny_http::Request, answer: Answer) -> Option<Request> {
     Some(request)
 }
 
-fn events(id: &str, model: &Value, answer: Answer) -> Vec<Value> {
+fn response_events(id: &str, _: &Value, answer: Answer) -> Vec<Value> {
+    let reasoning = answer.signature.map(|signature| {
+        json!({"type": "reasoning", "id": format!("rs_{id}"), "summary": [], "encrypted_content": signature})
+    });
+    let (name, arguments) = answer.call;
+    let item = match answer.call_at {
+        Some(_) => {
+            json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": format!("call_{id}"), "name": name, "arguments": arguments})
+        }
+        None => {
+            json!({"type": "message", "id": id, "role": "assistant", "content": [{"type": "output_text", "text": answer.text}]})
+        }
+    };
+    let input = answer.call_at.unwrap_or(answer.input_tokens);
+    let usage = json!({"input_tokens": input, "output_tokens": 12, "total_tokens": input + 12});
+    let items = reasoning
+        .into_iter()
+        .chain([item])
+        .map(|item| json!({"type": "response.output_item.done", "item": item}));
+    let created = json!({"type": "response.created", "response": {"id": id}});
+    let completed = json!({"type": "response.completed", "response": {"id": id, "usage": usage}});
+    [created].into_iter().chain(items).chain([completed]).collect()
+}
+
+fn message_events(id: &str, model: &Value, answer: Answer) -> Vec<Value> {
     let thinking = answer.signature.map(|signature| {
         (
             json!({"type": "thinking", "thinking": "", "signature": ""}),
@@ -91,8 +127,8 @@ fn events(id: &str, model: &Value, answer: Answer) -> Vec<Value> {
     let text = (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": answer.text}));
     let call = answer.call_at.map(|_| {
         (
-            json!({"type": "tool_use", "id": format!("toolu_{id}"), "name": "Bash", "input": {}}),
-            json!({"type": "input_json_delta", "partial_json": r#"{"command": "echo mid-turn"}"#}),
+            json!({"type": "tool_use", "id": format!("toolu_{id}"), "name": answer.call.0, "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": answer.call.1}),
         )
     });
     let stop_reason = if call.is_some() { "tool_use" } else { "end_turn" };
