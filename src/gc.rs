@@ -136,9 +136,9 @@ fn histories(
 }
 
 /// For `doctor`.
-pub fn old_backup_bytes(vac: &Vac, sessions: &[Handle]) -> u64 {
+pub fn old_backup_bytes(vac: &Vac) -> u64 {
     let histories =
-        histories(vac, sessions, false).into_iter().flatten().filter_map(|(_, history)| history.ok()?);
+        histories(vac, &[], false).into_iter().flatten().filter_map(|(_, history)| history.ok()?);
     let backups = histories.filter(|history| history.log.exists()).flat_map(|history| history.backups(vac));
     backups
         .filter(|(_, age)| *age >= vac.settings.backups_older_than)

@@ -6,6 +6,9 @@ use std::process::ExitCode;
 
 use vac::adapters::Host;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let host = std::env::home_dir().map(|home| Host {
         home,

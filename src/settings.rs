@@ -66,6 +66,7 @@ settings! {
     "jev.max_questions" jev_questions: usize = "64", parse_count, "Questions in one request";
     "jev.concurrency" jev_concurrency: usize = "4", parse_count, "Requests at a time";
     "jev.timeout" jev_timeout: Duration = "10s", parse_duration, "For one attempt";
+    "stores.cache" cache: bool = "true", parse_switch, "Whether list, doctor and measure remember unchanged logs";
     "stores.extra" extra_stores: Vec<PathBuf> = "", parse_paths, "More agent homes to search, such as a second ~/.claude";
 }
 
@@ -111,6 +112,10 @@ fn parse_choice<T: clap::ValueEnum>(text: &str) -> Result<T, String> {
             .map(|name| name.get_name().to_owned());
         format!("expected one of {}", names.collect::<Vec<_>>().join(", "))
     })
+}
+
+fn parse_switch(text: &str) -> Result<bool, String> {
+    text.parse().map_err(|_| "expected true or false".into())
 }
 
 fn parse_edge(text: &str) -> Result<u32, String> {

@@ -1,5 +1,6 @@
 //! Figures, durations and commands as people read and type them.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 pub const DAY: Duration = Duration::from_secs(86_400);
@@ -59,8 +60,20 @@ pub fn acts_on_terminal(c: char) -> bool {
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-pub fn inert(text: &str) -> String {
-    text.replace("\r\n", "\n").replace(acts_on_terminal, "\u{fffd}")
+pub fn is_inert(text: &str) -> bool {
+    // Only these bytes occur in such a character. Without an early exit, this is vectorised.
+    let may_act = |byte: u8| {
+        ((byte < b' ') & (byte != b'\n')) | (byte == 0x7f) | (byte == 0xc2) | (byte == 0x80) | (byte == 0x81)
+    };
+    !text.bytes().fold(false, |any, byte| any | may_act(byte)) || !text.contains(acts_on_terminal)
+}
+
+pub fn inert(text: &str) -> Cow<'_, str> {
+    if is_inert(text) {
+        text.into()
+    } else {
+        text.replace("\r\n", "\n").replace(acts_on_terminal, "\u{fffd}").into()
+    }
 }
 
 /// A bare number is days.

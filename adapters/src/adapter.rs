@@ -17,7 +17,7 @@ use crate::host::Host;
 use crate::integration::{Integration, Program};
 use crate::intent::Edit;
 use crate::json::Value;
-use crate::model::{Location, Session};
+use crate::model::{LastUse, Location, Session};
 use crate::processes::Processes;
 use crate::rewrite::{FileChange, Rewrite};
 use crate::source::{Source, Span};
@@ -73,10 +73,20 @@ pub trait Adapter: Send + Sync {
     /// Reads `log`: what the session uses of its bases, then its own log or a planned version of that.
     fn read(&self, location: &Location, log: &dyn Source, beside: &Beside) -> io::Result<Session>;
 
+    /// The other files that [`Self::read`] looks at, whether or not they exist.
+    fn read_beside(&self, _location: &Location) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// A title from a file that all sessions share, which beats the log's own.
+    fn given_title(&self, _location: &Location) -> Option<String> {
+        None
+    }
+
     fn openness(
         &self,
         location: &Location,
-        session: &Session,
+        last_use: &LastUse,
         now: Timestamp,
         processes: &Processes,
     ) -> Openness;
@@ -288,14 +298,14 @@ impl Openness {
     /// The rule for a client that leaves no evidence of its own.
     pub(crate) fn by_quiet(
         written: Option<Timestamp>,
-        session: &Session,
+        last_use: &LastUse,
         names: &[&str],
         now: Timestamp,
         processes: &Processes,
     ) -> Self {
         if written.is_some_and(|written| now.duration_since(written).as_secs() < QUIET.as_secs() as i64) {
             Self::Unknown("it was written to in the last five minutes".into())
-        } else if session.cwd.as_ref().is_some_and(|cwd| processes.any_runs_in(names, cwd.as_ref())) {
+        } else if last_use.cwd.as_ref().is_some_and(|cwd| processes.any_runs_in(names, cwd.as_ref())) {
             Self::Unknown(format!("{} runs in its directory", names[0]))
         } else {
             Self::Closed

@@ -12,8 +12,8 @@ use crate::integration::{Integration, Program};
 use crate::json::Value;
 use crate::lines::{for_each_record, with_object};
 use crate::{
-    Adapter, Beside, Context, Discovery, Hint, HookEvent, Host, Item, Kind, Location, Openness, Processes,
-    Session, Source, Span, key, model, modified,
+    Adapter, Beside, Context, Discovery, Hint, HookEvent, Host, Item, Kind, LastUse, Location, Openness,
+    Processes, Session, Source, Span, key, model, modified,
 };
 
 const LOG: &str = "chat_history.jsonl";
@@ -100,7 +100,7 @@ impl Adapter for Grok {
         let file = |name| beside.read(&location.log.with_file_name(name)).unwrap_or_default();
         with_object(&file("summary.json"), |summary| {
             session.title = model::title(summary.get("generated_title"));
-            session.cwd = summary.get("info").get("cwd").text().map(Into::into);
+            session.last_use.cwd = summary.get("info").get("cwd").text().map(Into::into);
         });
         let signals = with_object(&file("signals.json"), |signals| {
             signals
@@ -116,11 +116,11 @@ impl Adapter for Grok {
     fn openness(
         &self,
         location: &Location,
-        session: &Session,
+        last_use: &LastUse,
         now: Timestamp,
         processes: &Processes,
     ) -> Openness {
-        Openness::by_quiet(modified(&location.log), session, &["grok"], now, processes)
+        Openness::by_quiet(modified(&location.log), last_use, &["grok"], now, processes)
     }
 
     fn resume_command(&self, id: &str) -> Vec<String> {

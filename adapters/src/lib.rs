@@ -35,7 +35,9 @@ pub use file::OpenFile;
 pub use hook::{Hint, HookEvent};
 pub use host::Host;
 pub use intent::{Intent, Keep, Picture};
-pub use model::{Bulk, BulkKind, Echo, Item, ItemId, Kind, Location, Pending, Reach, Refusal, Session, key};
+pub use model::{
+    Bulk, BulkKind, Echo, Item, ItemId, Kind, LastUse, Location, Pending, Reach, Refusal, Session, key,
+};
 pub use processes::Processes;
 pub use rewrite::{FileChange, Form, Recallable, Rewrite, Splice};
 pub use source::{Source, Span};

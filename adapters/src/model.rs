@@ -29,11 +29,7 @@ pub struct Location {
 #[derive(Default)]
 pub struct Session {
     pub title: Option<String>,
-    pub cwd: Option<String>,
-    /// The last use that the session itself records.
-    pub updated: Option<Timestamp>,
-    /// The client release that wrote the newest record.
-    pub client_version: Option<String>,
+    pub last_use: LastUse,
     /// The session that started this one as a subagent, where the two are stored apart.
     pub parent: Option<String>,
     pub size: u64,
@@ -56,12 +52,22 @@ pub struct Session {
     /// The API's refusal of the last request, if the session ends in one.
     pub refusal: Option<Refusal>,
     pub pending: Option<Pending>,
+    /// It could read otherwise later, although none of its files has changed.
+    pub is_transient: bool,
     /// Why vac must not write this log.
     pub read_only: Option<String>,
     /// Its requests go to an API that takes more media than the limits allow.
     pub lenient_api: bool,
     /// Relinks the records that followed one of vac's own, which an undo has taken out.
     pub reattach: Rewrite,
+}
+
+/// Where, when and by what a session was last used, as it records that itself.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct LastUse {
+    pub cwd: Option<String>,
+    pub time: Option<Timestamp>,
+    pub client_version: Option<String>,
 }
 
 /// Work that the client has taken on beyond the turn.

@@ -1,5 +1,7 @@
 //! The homes that the benchmark runs on.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -18,6 +20,8 @@ pub enum Store {
     ManyFiles,
     /// A Claude Code log and a flat Kiro log of 300 MB each.
     BigSession,
+    /// A Codex log of 3 GB, in which each compaction repeats 50 MB of images.
+    Snapshots,
 }
 
 /// A store that is only ever copied.
@@ -30,7 +34,7 @@ impl Store {
     /// Taken from `VAC_BENCH_STORES` if that is set, else generated at `1 / shrink` of full size.
     pub fn prepare(self, shrink: u64) -> Original {
         let name = match self {
-            Self::Empty => None,
+            Self::Empty | Self::Snapshots => None,
             Self::Usual => Some("usual"),
             Self::ManyFiles => Some("many-files"),
             Self::BigSession => Some("big-session"),
@@ -41,6 +45,7 @@ impl Store {
         let home = Home::new();
         match self {
             Self::Empty => {}
+            Self::Snapshots => snapshots(home.path(), 50_000_000 / shrink),
             Self::Usual => usual(home.path(), 1500 / shrink),
             Self::ManyFiles => many_files(home.path(), 20_000 / shrink),
             Self::BigSession => big_sessions(home.path(), 300_000_000 / shrink),
@@ -64,16 +69,24 @@ impl Original {
         log_bytes(&self.folder)
     }
 
+    pub fn bytes_under(&self, folder: Option<&str>) -> u64 {
+        folder.map_or_else(
+            || self.log_bytes(),
+            |under| logs(&self.folder.join(under)).map(|(_, bytes)| bytes).sum(),
+        )
+    }
+
     /// The id of the largest session under a folder of the home.
     pub fn largest_session(&self, under: &str) -> String {
         let largest = logs(&self.folder.join(under)).max_by_key(|(_, bytes)| *bytes);
         let (path, _) = largest.expect("the store has a session");
-        path.file_stem().unwrap().to_string_lossy().into()
+        let stem = path.file_stem().unwrap().to_string_lossy();
+        stem[stem.len().saturating_sub(36)..].into()
     }
 }
 
 pub fn log_bytes(home: &Path) -> u64 {
-    let stores = [".claude", ".kiro"].map(|store| home.join(store));
+    let stores = [".claude", ".codex", ".kiro"].map(|store| home.join(store));
     stores.iter().flat_map(|store| logs(store)).map(|(_, bytes)| bytes).sum()
 }
 
@@ -148,4 +161,25 @@ fn big_sessions(home: &Path, bytes: u64) {
         let stretch_bytes = build(1).log().len() as u64;
         build(bytes.div_ceil(stretch_bytes).max(4)).save(home);
     }
+}
+
+fn snapshots(home: &Path, line_bytes: u64) {
+    let (mut session, mut turns, mut bytes) = (Format::Codex.start(0), 0, 0);
+    while bytes < line_bytes {
+        let picture = Picture::noisy(500, 400, turns);
+        session.prompt_with_images("How does it look now?", std::slice::from_ref(&picture));
+        session.reply("It looks right.");
+        (turns, bytes) = (turns + 1, bytes + picture.base64().len() as u64);
+    }
+    session.compact("Summary: it looked right.", turns as usize);
+    session.work(40, 7000);
+    let (saved, used) = (session.save(home), session.facts().last_used);
+    let text = saved.text();
+    let round: Vec<_> = text.lines().skip_while(|line| !line.contains(r#""type":"compacted""#)).collect();
+    let mut log = File::options().append(true).open(&saved.path).unwrap();
+    for (line, ordinal) in round.repeat(58).into_iter().zip(text.lines().count()..) {
+        let (time, rest) = line.split_once(r#""ordinal":"#).unwrap();
+        writeln!(log, r#"{time}"ordinal":{ordinal},{}"#, rest.split_once(',').unwrap().1).unwrap();
+    }
+    log.set_modified(used).unwrap();
 }

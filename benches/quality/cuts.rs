@@ -98,6 +98,7 @@ impl<'a> Recording<'a> {
         let session = handle.read(vac, &log, &Beside::default()).ok()?;
         // Worktrees and subfolders of one repository are one project: it goes by the owner's folder.
         let project = session
+            .last_use
             .cwd
             .as_deref()?
             .split('/')

@@ -8,7 +8,7 @@ use super::state::{State, auto_confirmation};
 use super::{Action, Moment};
 use crate::draft::Draft;
 use crate::settings::{AdviceMode, Judge};
-use crate::store::Handle;
+use crate::store::{Handle, after_bases};
 use crate::{OrFail, Result, Vac};
 
 const TAIL_BYTES: u64 = 8 << 20;
@@ -16,7 +16,7 @@ const TAIL_BYTES: u64 = 8 << 20;
 /// The hint to show, if any.
 pub fn at_turn_end(vac: &Vac, handle: &Handle, end: &HookEvent) -> Result<Option<String>> {
     let (settings, file) = (&vac.settings, Arc::new(handle.open()?));
-    let (whole, beside) = handle.with_bases(&file)?;
+    let (whole, beside) = after_bases(&handle.bases(&file)?, &file);
     // The line that this cuts is passed over, like any that does not parse.
     let head = Span::new(0, whole.size().saturating_sub(TAIL_BYTES));
     let log = Draft::join([(whole.clone(), Span::new(head.end, whole.size()))]);

@@ -124,11 +124,12 @@ impl<'a> Catalog<'a> {
                     Err(error) => errors.push(error),
                 }
             }
+            sessions.sort_by(|a, b| a.entry.id.cmp(&b.entry.id));
             (sessions, errors)
         })
     }
 
-    /// Every version of every session.
+    /// Every version of every session, by id.
     pub fn sessions(&self) -> &[Archived] {
         &self.load().0
     }
@@ -139,11 +140,9 @@ impl<'a> Catalog<'a> {
 
     /// The versions of a session that can be reached.
     pub fn versions(&self, handle: &Handle) -> impl Iterator<Item = &Archived> {
-        self.sessions().iter().filter(|one| {
-            one.reachable
-                && one.entry.id == handle.location.id
-                && handle.location.log.ends_with(&one.entry.log)
-        })
+        let first = self.sessions().partition_point(|one| one.entry.id < handle.location.id);
+        let versions = self.sessions()[first..].iter().take_while(|one| one.entry.id == handle.location.id);
+        versions.filter(|one| one.reachable && handle.location.log.ends_with(&one.entry.log))
     }
 
     pub fn holds_log(&self, handle: &Handle, size: u64) -> bool {

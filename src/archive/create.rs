@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use vac_adapters::{Openness, Session};
+use vac_adapters::{LastUse, Openness};
 
 use super::gzip::ParallelGzip;
 use super::select::{Chosen, Selection};
@@ -189,7 +189,7 @@ fn remove(vac: &Vac, chosen: &Chosen, archive: &Path) -> Result<()> {
         .filter(is_content)
         .map(identity));
     let is_held = chosen.contents.files.iter().any(|(_, file)| vac.processes.hold_open(file));
-    if !is_same || is_held || matches!(handle.openness(vac, &Session::default()), Openness::Open(_)) {
+    if !is_same || is_held || matches!(handle.openness(vac, &LastUse::default()), Openness::Open(_)) {
         return Err(Error::failed("it came into use meanwhile, so its files stay in place"));
     }
     for (path, _) in &chosen.contents.files {

@@ -36,7 +36,8 @@ pub fn manifest(vac: &Vac, archive: &Path) -> io::Result<Manifest> {
             )?;
             (entry.tool, entry.layout, entry.id) =
                 (adapter.tool().into(), adapter.layout().into(), id.into());
-            (entry.title, entry.cwd, entry.updated) = (session.title, session.cwd, session.updated);
+            (entry.title, entry.cwd, entry.updated) =
+                (session.title, session.last_use.cwd, session.last_use.time);
             entry.log = log.to_string_lossy().into_owned();
         }
         Ok(true)

@@ -12,7 +12,7 @@ use vac_adapters::{OpenFile, Openness, Source, modified};
 use super::{Catalog, Contents, Entry, Member, contents, lineage, restore_mark};
 use crate::journal::recall::{Citations, all_operations};
 use crate::journal::{self, COMPLETE, Fingerprint, Journal};
-use crate::store::{Facts, Filter, Handle, Loaded, discover, resolve, survey};
+use crate::store::{Facts, Filter, Handle, Surveyed, discover, resolve, survey};
 use crate::{Error, OrFail, Result, Vac};
 
 #[derive(Default)]
@@ -151,11 +151,12 @@ fn candidates<'a>(vac: &'a Vac, request: &Request) -> Result<Vec<Candidate<'a>>>
             || (named.iter().any(|named| named.adapter.layout() == handle.adapter.layout())
                 && handle.adapter.may_have_parent(&handle.location))
     });
-    let candidate = |handle: &Handle<'a>, facts, loaded: Result<Loaded>| {
-        Some(Candidate { handle: handle.clone(), facts, openness: loaded.map(|loaded| loaded.openness) })
+    let candidate = |one: Surveyed<'_, 'a, ()>| Candidate {
+        handle: one.handle.clone(),
+        facts: one.facts,
+        openness: one.found.map(|(openness, ())| openness),
     };
-    let mut all = survey(vac, &handles, &Filter::default(), candidate);
-
+    let mut all: Vec<_> = survey(vac, &handles, &Filter::default()).into_iter().map(candidate).collect();
     // A restore counts as use, or the next run would take the session straight back.
     let is_due = |candidate: &Candidate| {
         let since_restore = || {

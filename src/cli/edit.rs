@@ -115,7 +115,7 @@ impl Sessions {
         }
         let mut handles = discover(vac, filter.tool.as_deref())?.sessions;
         if filter.older_than.is_some() || filter.project.is_some() {
-            handles = survey(vac, &handles, &filter, |handle, _, _| Some(handle.clone()));
+            handles = survey(vac, &handles, &filter).into_iter().map(|one| one.handle.clone()).collect();
         }
         let mut sized: Vec<_> = handles
             .iter()

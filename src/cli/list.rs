@@ -1,8 +1,9 @@
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use vac::adapters::counted;
-use vac::store::{Facts, discover, survey};
+use vac::store::{Facts, discover, report_on};
 use vac::{Result, Vac, text};
 
 use super::Exit;
@@ -37,8 +38,11 @@ enum Sort {
 pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
     let filter = args.filters.filter(vac);
     let inventory = discover(vac, filter.tool.as_deref())?;
-    let mut sessions = survey(vac, &inventory.sessions, &filter, |_, facts, _| Some(facts));
-    let ids: HashSet<_> = inventory.sessions.iter().map(|handle| &handle.location.id).collect();
+    let mut sessions: Vec<_> =
+        report_on::<()>(vac, &inventory.sessions, &filter).into_iter().map(|one| one.facts).collect();
+    let ids = LazyCell::new(|| {
+        HashSet::<_>::from_iter(inventory.sessions.iter().map(|handle| &handle.location.id))
+    });
     sessions.retain(|facts| facts.parent.as_ref().is_none_or(|parent| !ids.contains(parent)));
     match args.sort {
         Sort::Size => sessions.sort_by_key(|facts| Reverse(facts.size_bytes)),

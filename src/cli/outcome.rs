@@ -45,9 +45,11 @@ struct Copy {
 impl Outcome {
     pub fn of(plan: Plan, receipt: Receipt) -> Self {
         let (source, is_empty) = (&plan.source, plan.is_empty());
+        let title = source.adapter.given_title(&plan.target().location).or(plan.result.title.clone());
         let copy = plan.copy.as_ref().filter(|_| !is_empty).map(|copy| {
             let new = &copy.handle.location;
-            let resume = vac::store::resume_command(source.adapter, &new.id, plan.result.cwd.as_deref());
+            let resume =
+                vac::store::resume_command(source.adapter, &new.id, plan.result.last_use.cwd.as_deref());
             Copy { new_id: new.id.clone(), new_path: new.log.to_string_lossy().into_owned(), resume }
         });
         let mut remarks = plan.remarks.clone();
@@ -86,7 +88,7 @@ impl Outcome {
             undo: plan.target().command("undo", &["--apply"]),
             is_empty,
             is_undo: plan.record.undoes.is_some(),
-            title: plan.result.title.filter(|_| !is_empty || plan.copy.is_none()),
+            title: title.filter(|_| !is_empty || plan.copy.is_none()),
             details: plan.details,
             changes: if is_empty { Vec::new() } else { plan.changes },
         }

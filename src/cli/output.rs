@@ -1,5 +1,6 @@
 //! All that reaches the terminal passes through here, where text from a session is made inert.
 
+use std::borrow::Cow;
 use std::io::{self, BufWriter, Stdout, Write};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -44,7 +45,9 @@ impl Output {
     pub fn parts(&mut self, parts: &[(Style, &str)]) {
         for (style, part) in parts {
             let style = if self.coloured { *style } else { PLAIN };
-            self.raw(format!("{style}{}{style:#}", text::inert(part)).as_bytes());
+            if self.failure.is_none() {
+                self.failure = write!(self.stdout, "{style}{}{style:#}", text::inert(part)).err();
+            }
         }
         self.raw(b"\n");
     }
@@ -114,7 +117,14 @@ impl Output {
         table
             .load_style(presets::NOTHING)
             .set_header(headers.iter().map(|header| header.trim_start_matches('>')));
-        table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| one_line(&cell))));
+        // One row of many lines is laid out several times faster than many rows.
+        let mut columns = vec![String::new(); headers.len()];
+        for (number, row) in rows.into_iter().enumerate() {
+            for (column, cell) in columns.iter_mut().zip(row) {
+                column.extend([if number == 0 { "" } else { "\n" }, &one_line(&cell)]);
+            }
+        }
+        table.add_row(columns);
         for (column, header) in table.column_iter_mut().zip(headers) {
             column.set_padding((0, 2));
             column.set_cell_alignment(if header.starts_with('>') {
@@ -133,7 +143,7 @@ impl Output {
     pub fn document(&mut self, value: &impl Serialize) {
         match serde_json::to_string_pretty(value) {
             // JSON itself escapes only the first 32 control codes.
-            Ok(json) if json.contains(text::acts_on_terminal) => {
+            Ok(json) if !text::is_inert(&json) => {
                 let escape = |c: char| {
                     if text::acts_on_terminal(c) { format!("\\u{:04x}", c as u32) } else { c.into() }
                 };
@@ -174,15 +184,16 @@ impl Output {
     }
 }
 
-fn one_line(text: &str) -> String {
-    text::inert(text).replace(['\n', '\t'], " ")
+fn one_line(text: &str) -> Cow<'_, str> {
+    let text = text::inert(text);
+    if text.bytes().any(|byte| byte < b' ') { text.replace(['\n', '\t'], " ").into() } else { text }
 }
 
 /// `text` on one line of at most `width` columns.
 pub fn clip(text: &str, width: usize) -> String {
     let text = one_line(text);
-    if text.width() <= width {
-        return text;
+    if text.len() <= width || text.width() <= width {
+        return text.into();
     }
     let mut used = 1;
     let fits = |c: &char| {

@@ -222,7 +222,8 @@ fn note_payback(revision: &mut Revision, before: u64) {
     }
     let is_cold = revision
         .session
-        .updated
+        .last_use
+        .time
         .is_some_and(|used| revision.vac.host.now.duration_since(used).as_mins() >= CACHE_MINUTES);
     let extra = CACHE_WRITE * (after - prefix) - CACHE_READ * (before as f64 - prefix);
     let requests = (extra / (CACHE_READ * (before as f64 - after))).ceil().max(1.0) as usize;

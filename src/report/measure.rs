@@ -1,10 +1,10 @@
 //! Over all sessions: how much of the context is tool traffic, and what compacting would leave.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use vac_adapters::{Kind, Session};
 
 use crate::plan::compact;
-use crate::store::{Facts, Filter, discover, survey};
+use crate::store::{Digest, Facts, Filter, Handle, Loaded, Surveyed, discover, report_on};
 use crate::{Result, Vac};
 
 pub const HEAVY_TOKENS: u64 = 100_000;
@@ -12,7 +12,7 @@ pub const HEAVY_TOKENS: u64 = 100_000;
 const LARGE_STARTING_TOKENS: u64 = 25_000;
 const RECENT: usize = 5;
 
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Split {
     pub context_tokens: u64,
     pub tool_traffic_tokens: u64,
@@ -55,7 +55,21 @@ pub struct Heavy {
     pub heaviest: Vec<Measured>,
 }
 
-fn measure_one(facts: Facts, session: &Session) -> Measured {
+#[derive(Serialize, Deserialize)]
+struct Shares {
+    now: Split,
+    tokens_after: u64,
+}
+
+impl Digest for Option<Shares> {
+    const REPORT: &str = "measure";
+
+    fn of(_: &Vac, _: &Handle, loaded: Loaded) -> Self {
+        loaded.session.context.anchored.then(|| shares(&loaded.session))
+    }
+}
+
+fn shares(session: &Session) -> Shares {
     let context = &session.context;
     let mut now = Split {
         context_tokens: context.tokens,
@@ -71,28 +85,17 @@ fn measure_one(facts: Facts, session: &Session) -> Measured {
     }
     now.other_tokens =
         context.tokens.saturating_sub(now.tool_traffic_tokens + now.dialogue_tokens + context.starting);
-    let tokens_after = compact::Policy::default().forecast(session);
-    Measured {
-        id: facts.id,
-        tool: facts.tool,
-        title: facts.title,
-        updated: facts.updated,
-        now,
-        context_estimated: context.estimated,
-        tokens_after,
-    }
+    Shares { now, tokens_after: compact::Policy::default().forecast(session) }
 }
 
 pub fn measure(vac: &Vac, filter: &Filter) -> Result<Measurement> {
     let handles = discover(vac, filter.tool.as_deref())?.sessions;
-    let all = survey(vac, &handles, filter, |_, facts, loaded| {
-        Some(
-            loaded
-                .ok()
-                .filter(|loaded| loaded.session.context.anchored)
-                .map(|loaded| measure_one(facts, &loaded.session)),
-        )
-    });
+    let measured = |one: Surveyed<Option<Shares>>| {
+        let (Facts { id, tool, title, updated, context_estimated, .. }, Shares { now, tokens_after }) =
+            (one.facts, one.found.ok()?.1?);
+        Some(Measured { id, tool, title, updated, now, context_estimated, tokens_after })
+    };
+    let all: Vec<_> = report_on(vac, &handles, filter).into_iter().map(measured).collect();
     let (considered, mut measured) = (all.len(), all.into_iter().flatten().collect::<Vec<_>>());
     let sum = |part: fn(&Split) -> u64| measured.iter().map(|one| part(&one.now)).sum();
     let total = Split {

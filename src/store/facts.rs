@@ -1,11 +1,12 @@
 //! The few facts about a session that listings and filters use.
 
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Serialize;
-use vac_adapters::{Kind, Openness, Session, modified};
+use serde::{Deserialize, Serialize};
+use vac_adapters::{Context, Kind, LastUse, Openness, Session};
 
 use super::{Handle, Loaded};
 use crate::files::real_path;
@@ -47,21 +48,60 @@ fn days(seconds: f64) -> f64 {
     (seconds / DAY.as_secs_f64() * 10.0).round() / 10.0
 }
 
+/// The part of the facts that only the log can give.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Summary {
+    pub last_use: LastUse,
+    title: Option<String>,
+    parent: Option<String>,
+    is_used: bool,
+    image_count: usize,
+    tokens: u64,
+    estimated: bool,
+    window: u64,
+}
+
+impl Summary {
+    pub fn of(session: &Session) -> Self {
+        let Context { tokens, estimated, window, .. } = session.context;
+        Self {
+            last_use: session.last_use.clone(),
+            title: session.title.clone(),
+            parent: session.parent.clone(),
+            is_used: !session.items.is_empty(),
+            image_count: session.distinct(Kind::Image).count(),
+            tokens,
+            estimated,
+            window,
+        }
+    }
+}
+
 impl Facts {
     pub fn of(vac: &Vac, handle: &Handle, loaded: Result<&Loaded, &Error>) -> Self {
-        let unread = Session::default();
-        let session = loaded.map_or(&unread, |loaded| &loaded.session);
-        let written = match loaded {
-            Ok(loaded) => loaded.file.metadata.modified().ok().and_then(|time| time.try_into().ok()),
-            Err(_) => modified(&handle.location.log),
-        };
+        let file = loaded.map_or_else(
+            |_| handle.location.log.metadata().ok(),
+            |loaded| Some(loaded.file.metadata.clone()),
+        );
+        let summary = loaded.map(|loaded| Summary::of(&loaded.session)).unwrap_or_default();
+        Self::new(vac, handle, file.as_ref(), summary, loaded.map(|loaded| &loaded.openness))
+    }
+
+    pub(super) fn new(
+        vac: &Vac,
+        handle: &Handle,
+        file: Option<&Metadata>,
+        summary: Summary,
+        found: Result<&Openness, &Error>,
+    ) -> Self {
+        let written = file.and_then(|file| file.modified().ok()?.try_into().ok());
         let since = |time: Option<Timestamp>| {
             time.and_then(|time| vac.host.now.duration_since(time).try_into().ok()).unwrap_or(Duration::ZERO)
         };
-        let updated = session.updated.or(written);
+        let updated = summary.last_use.time.or(written);
         let deleted_in_days =
             handle.retention.map(|retention| days(retention.saturating_sub(since(written)).as_secs_f64()));
-        let openness = loaded.map_or("unknown", |loaded| match loaded.openness {
+        let openness = found.map_or("unknown", |openness| match openness {
             Openness::Open(_) => "open",
             Openness::Closed => "closed",
             Openness::Unknown(_) => "unknown",
@@ -70,21 +110,21 @@ impl Facts {
             id: handle.location.id.clone(),
             tool: handle.adapter.tool(),
             path: handle.location.log.to_string_lossy().into_owned(),
-            size_bytes: loaded.map_or_else(|_| handle.size(), |loaded| loaded.file.metadata.len()),
-            image_count: session.distinct(Kind::Image).count(),
+            size_bytes: file.map_or(0, Metadata::len),
+            image_count: summary.image_count,
             active: openness == "open",
             updated,
-            title: session.title.clone(),
-            cwd: session.cwd.clone(),
+            title: handle.adapter.given_title(&handle.location).or(summary.title),
+            cwd: summary.last_use.cwd,
             age_days: days(since(updated).as_secs_f64()),
-            context_tokens: session.context.tokens,
-            context_estimated: session.context.estimated,
-            context_window: session.context.window,
+            context_tokens: summary.tokens,
+            context_estimated: summary.estimated,
+            context_window: summary.window,
             openness,
-            at_risk: !session.items.is_empty() && deleted_in_days.is_some_and(|days| days < RISK_DAYS),
+            at_risk: summary.is_used && deleted_in_days.is_some_and(|days| days < RISK_DAYS),
             deleted_in_days,
-            error: loaded.err().map(Error::to_string),
-            parent: session.parent.clone(),
+            error: found.err().map(Error::to_string),
+            parent: summary.parent,
             age: since(updated),
         }
     }

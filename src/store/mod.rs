@@ -1,20 +1,23 @@
 //! Finding sessions across all agents, and reading them.
 
+pub mod cache;
 pub mod dependents;
 mod facts;
 mod resolve;
+mod survey;
 
-use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::{HashMap, HashMapExt, HashSet};
 use rayon::prelude::*;
-use vac_adapters::{Adapter, Base, Beside, Held, Location, OpenFile, Openness, Session, Source};
+use vac_adapters::{Adapter, Base, Beside, Held, LastUse, Location, OpenFile, Openness, Session, Source};
 
 pub use facts::{Facts, Filter};
 pub use resolve::{at_path, pick, resolve};
+pub use survey::{Digest, Surveyed, report_on, survey};
 
 use crate::draft::Draft;
 use crate::files::real_path;
@@ -59,14 +62,6 @@ impl Handle<'_> {
         self.adapter.bases(&self.location, file).or_fail("read the history of", &self.location.log)
     }
 
-    /// `file` after what it uses of its bases.
-    pub fn with_bases(&self, file: &Arc<OpenFile>) -> Result<(Arc<dyn Source>, Beside)> {
-        let bases = self.bases(file)?.into_iter().map(|base| (base.file as Arc<dyn Source>, base.used));
-        let log = Draft::join(bases.chain([(file.clone() as _, file.whole())]));
-        let beside = Beside { inherited: log.size() - file.size(), ..Beside::default() };
-        Ok((log, beside))
-    }
-
     /// Reads `log` as this session's, with the user's settings applied.
     pub fn read(&self, vac: &Vac, log: &dyn Source, beside: &Beside) -> Result<Session> {
         let mut session =
@@ -80,13 +75,15 @@ impl Handle<'_> {
     }
 
     pub fn load_from(&self, vac: &Vac, file: Arc<OpenFile>) -> Result<Loaded> {
-        let (log, beside) = self.with_bases(&file)?;
+        let bases = self.bases(&file)?;
+        let (log, beside) = after_bases(&bases, &file);
+        let bases = bases.into_iter().map(|base| base.location.log).collect();
         let session = self.read(vac, log.as_ref(), &beside)?;
-        Ok(Loaded { openness: self.openness(vac, &session), file, log, session })
+        Ok(Loaded { openness: self.openness(vac, &session.last_use), file, log, bases, session })
     }
 
-    pub fn openness(&self, vac: &Vac, session: &Session) -> Openness {
-        self.adapter.openness(&self.location, session, vac.host.now, &vac.processes)
+    pub fn openness(&self, vac: &Vac, last_use: &LastUse) -> Openness {
+        self.adapter.openness(&self.location, last_use, vac.host.now, &vac.processes)
     }
 
     /// Fails for a session that may be open, unless `forced` can make that safe.
@@ -121,10 +118,19 @@ impl Handle<'_> {
     }
 }
 
+/// `file` after what it uses of its bases.
+pub fn after_bases(bases: &[Base], file: &Arc<OpenFile>) -> (Arc<dyn Source>, Beside) {
+    let bases = bases.iter().map(|base| (base.file.clone() as Arc<dyn Source>, base.used));
+    let log = Draft::join(bases.chain([(file.clone() as _, file.whole())]));
+    let beside = Beside { inherited: log.size() - file.size(), ..Beside::default() };
+    (log, beside)
+}
+
 pub struct Loaded {
     pub file: Arc<OpenFile>,
     /// What the session's spans refer to.
     pub log: Arc<dyn Source>,
+    pub bases: Vec<PathBuf>,
     pub session: Session,
     pub openness: Openness,
 }
@@ -140,7 +146,7 @@ pub struct Inventory<'a> {
 
 /// The stores of one format, each once.
 pub fn roots(vac: &Vac, adapter: &dyn Adapter) -> Vec<PathBuf> {
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     let roots = adapter.roots(&vac.host).into_iter().chain(vac.settings.extra_stores.iter().cloned());
     roots.filter(|root| seen.insert(real_path(root))).collect()
 }
@@ -185,18 +191,21 @@ pub fn discover<'a>(vac: &'a Vac, tool: Option<&str>) -> Result<Inventory<'a>> {
 
 fn inventory<'a>(vac: &Vac, adapters: &[&'a dyn Adapter]) -> Inventory<'a> {
     let mut inventory = Inventory::default();
-    for &adapter in adapters {
-        for root in roots(vac, adapter) {
-            let (found, retention) = (adapter.discover(&root), adapter.retention(&root));
-            let handle = |location| Handle { adapter, location, retention, needs_path: false };
-            inventory.sessions.extend(found.sessions.into_iter().map(handle));
-            inventory.orphans.extend(found.orphans.into_iter().map(handle));
-            inventory
-                .unreadable
-                .extend(found.unreadable.into_iter().map(|(path, error)| (adapter.tool(), path, error)));
-        }
+    let stores =
+        adapters.iter().flat_map(|&adapter| roots(vac, adapter).into_iter().map(move |root| (adapter, root)));
+    let search = |(adapter, root): (&'a dyn Adapter, PathBuf)| {
+        (adapter, adapter.discover(&root), adapter.retention(&root))
+    };
+    for (adapter, found, retention) in Vec::from_iter(stores).into_par_iter().map(search).collect::<Vec<_>>()
+    {
+        let handle = |location| Handle { adapter, location, retention, needs_path: false };
+        inventory.sessions.extend(found.sessions.into_iter().map(handle));
+        inventory.orphans.extend(found.orphans.into_iter().map(handle));
+        inventory
+            .unreadable
+            .extend(found.unreadable.into_iter().map(|(path, error)| (adapter.tool(), path, error)));
     }
-    let mut first_with_id = HashMap::new();
+    let mut first_with_id = HashMap::with_capacity(inventory.sessions.len());
     let sessions = inventory.sessions.iter().enumerate();
     let twins: Vec<_> = sessions
         .filter_map(|(at, handle)| Some([first_with_id.insert(&handle.location.id, at)?, at]))
@@ -204,30 +213,4 @@ fn inventory<'a>(vac: &Vac, adapters: &[&'a dyn Adapter]) -> Inventory<'a> {
         .collect();
     twins.into_iter().for_each(|at| inventory.sessions[at].needs_path = true);
     inventory
-}
-
-/// Reads the sessions in parallel, and hands those that pass `filter` to `visit`.
-pub fn survey<'a, T: Send>(
-    vac: &Vac,
-    handles: &[Handle<'a>],
-    filter: &Filter,
-    visit: impl Fn(&Handle<'a>, Facts, Result<Loaded>) -> Option<T> + Sync,
-) -> Vec<T> {
-    let sized = handles.par_iter().map(|handle| (handle.size(), handle));
-    let mut sized: Vec<_> = sized.filter(|(size, _)| filter.admits_size(*size)).collect();
-    // The largest go first, so that no core is left alone with one at the end.
-    sized.sort_by(|(a_size, a), (b_size, b)| {
-        b_size.cmp(a_size).then_with(|| a.location.id.cmp(&b.location.id))
-    });
-    let one = |(order, (size, handle)): (usize, &(u64, &Handle<'a>))| {
-        let loaded = handle.load(vac);
-        let facts = Facts::of(vac, handle, loaded.as_ref());
-        vac.progress.advance(*size);
-        Some((order, filter.admits(&facts).then(|| visit(handle, facts, loaded))??))
-    };
-    let total = sized.iter().map(|(size, _)| size).sum();
-    let mut results: Vec<_> =
-        vac.tracked("Reading", total, || sized.iter().enumerate().par_bridge().filter_map(one).collect());
-    results.sort_unstable_by_key(|(order, _)| *order);
-    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -89,9 +89,12 @@ fn current<'a>(vac: &'a Vac, mut sessions: Vec<Handle<'a>>, filter: &Filter) -> 
             break;
         }
         let Ok(session) = handle.load(vac).map(|loaded| loaded.session) else { continue };
-        let is_here =
-            session.cwd.as_ref().is_some_and(|cwd| spellings.iter().any(|project| project == Path::new(cwd)));
-        let used = session.updated.or(written);
+        let is_here = session
+            .last_use
+            .cwd
+            .as_ref()
+            .is_some_and(|cwd| spellings.iter().any(|project| project == Path::new(cwd)));
+        let used = session.last_use.time.or(written);
         if is_here
             && !session.sent.is_empty()
             && session.parent.is_none()

@@ -297,7 +297,7 @@ impl<'a> Job<'a> {
             return Err(Error::new(Category::Open, message)
                 .hint("close it first, or add --copy to write the result as a new session"));
         }
-        match plan.source.openness(self.vac, &plan.result) {
+        match plan.source.openness(self.vac, &plan.result.last_use) {
             Openness::Open(evidence) if !plan.forced || plan.source.adapter.keeps_log_open() => {
                 Err(Error::new(Category::Open, format!("the session has just been opened: {evidence}")))
             }

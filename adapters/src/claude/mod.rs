@@ -26,8 +26,8 @@ use crate::integration::{Integration, Program};
 use crate::intent::Edit;
 use crate::json::Value;
 use crate::{
-    Adapter, Beside, Context, Discovery, Fork, Host, Location, Openness, Processes, Rewrite, Session, Source,
-    Target,
+    Adapter, Beside, Context, Discovery, Fork, Host, LastUse, Location, Openness, Processes, Rewrite,
+    Session, Source, Target,
 };
 
 /// On the copy of a reply that carries vac's estimate in place of the recorded usage.
@@ -79,11 +79,11 @@ impl Adapter for Claude {
     fn openness(
         &self,
         location: &Location,
-        session: &Session,
+        last_use: &LastUse,
         now: Timestamp,
         processes: &Processes,
     ) -> Openness {
-        registry::openness(location, session, now, processes)
+        registry::openness(location, last_use, now, processes)
     }
 
     fn edit_record(&self, record: Value, edits: &[Edit], out: &mut Rewrite) {

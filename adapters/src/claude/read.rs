@@ -56,7 +56,7 @@ pub fn read(log: &dyn Source) -> io::Result<Session> {
     session.faults.extend(faults);
     session.size = log.size();
     session.refusal = refusal;
-    session.pending = transcript.work.pending(session.updated);
+    session.pending = transcript.work.pending(session.last_use.time);
     let named = transcript.custom_title.take().or(transcript.generated_title.take());
     session.title = named.or(session.title.take()).or(transcript.summary_title.take());
 

@@ -8,12 +8,12 @@ use super::store;
 use crate::json::Value;
 use crate::lines::with_object;
 use crate::processes::{Process, pid_domain, start_ticks};
-use crate::{Location, Openness, Processes, Session};
+use crate::{LastUse, Location, Openness, Processes};
 
 /// The oldest release that is known to keep the registry.
 const FIRST_WITH_REGISTRY: [u32; 3] = [2, 1, 100];
 
-pub fn openness(location: &Location, session: &Session, now: Timestamp, processes: &Processes) -> Openness {
+pub fn openness(location: &Location, last_use: &LastUse, now: Timestamp, processes: &Processes) -> Openness {
     let id = store::owner(location);
     let registry = processes.registry(&location.root.join("sessions"));
     if matches!(&*registry, Err(error) if error.kind() == io::ErrorKind::PermissionDenied) {
@@ -25,12 +25,12 @@ pub fn openness(location: &Location, session: &Session, now: Timestamp, processe
     {
         return Openness::Open(evidence);
     }
-    let version = session.client_version.iter().flat_map(|version| version.split('.'));
+    let version = last_use.client_version.iter().flat_map(|version| version.split('.'));
     if version.map(|number| number.parse().unwrap_or(0)).ge(FIRST_WITH_REGISTRY) {
         return Openness::Closed;
     }
     // By the rows' own times: copying a store gives every log a fresh mtime.
-    Openness::by_quiet(session.updated, session, &["claude"], now, processes)
+    Openness::by_quiet(last_use.time, last_use, &["claude"], now, processes)
 }
 
 fn is_running(entry: Value) -> Option<String> {

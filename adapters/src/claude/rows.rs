@@ -158,16 +158,16 @@ impl Transcript {
             "isApiErrorMessage",
         ]);
         let time = model::timestamp(time);
-        self.session.updated = self.session.updated.max(time);
+        self.session.last_use.time = self.session.last_use.time.max(time);
         self.work.add(record, kind, display, time);
         let Some(id) = key_of(uuid) else {
             return self.add_side_row(line, kind, record);
         };
-        if self.session.cwd.is_none() {
-            self.session.cwd = cwd.text().map(Into::into);
+        if self.session.last_use.cwd.is_none() {
+            self.session.last_use.cwd = cwd.text().map(Into::into);
         }
         if version != NO_VERSION {
-            remember(self.session.client_version.get_or_insert_default(), version);
+            remember(self.session.last_use.client_version.get_or_insert_default(), version);
         }
 
         let first_item = self.session.items.len();

@@ -79,9 +79,9 @@ pub fn no_header(
 ) -> Fault {
     let (span, old) = wreck.unwrap_or((Span::at(start), Vec::new()));
     let is_whole = Header::parse(&old).base.is_none() && ordinals.first.is_none_or(|first| first == 1);
-    let mend = session.updated.filter(|_| is_whole && Name::of(&location.log).is_some()).map(|updated| {
+    let mend = session.last_use.time.filter(|_| is_whole && Name::of(&location.log).is_some()).map(|updated| {
         let time = string_after(&old, "timestamp").unwrap_or(format!("{updated:.3}"));
-        let cwd = string_after(&old, "cwd").or(session.cwd.clone()).unwrap_or("/".into());
+        let cwd = string_after(&old, "cwd").or(session.last_use.cwd.clone()).unwrap_or("/".into());
         let mut header = json!({ "timestamp": time, "ordinal": 0, "type": "session_meta", "payload": {
             "session_id": location.id, "id": location.id, "timestamp": time, "cwd": cwd, "originator": "vac",
             "cli_version": string_after(&old, "cli_version").unwrap_or("0.0.0".into()), "source": "cli",

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldhash::HashSet;
 use jiff::Timestamp;
 
-use crate::{Held, Location, Openness, Processes, Session, modified};
+use crate::{Held, LastUse, Location, Openness, Processes, modified};
 
 const FOLDER: &str = "thread-writer-locks";
 /// Held by whoever creates, takes or removes a thread's lock.
@@ -50,7 +50,7 @@ impl Locks {
     pub fn openness(
         &self,
         location: &Location,
-        session: &Session,
+        last_use: &LastUse,
         now: Timestamp,
         processes: &Processes,
     ) -> Openness {
@@ -67,7 +67,7 @@ impl Locks {
             Openness::Closed
         } else {
             // No release that takes the lock has run here.
-            Openness::by_quiet(modified(&location.log), session, &["codex"], now, processes)
+            Openness::by_quiet(modified(&location.log), last_use, &["codex"], now, processes)
         }
     }
 

@@ -25,8 +25,8 @@ use crate::intent::Edit;
 use crate::json::Value;
 use crate::lines::first_record_is;
 use crate::{
-    Adapter, Base, Beside, Context, Dependent, Discovery, Fork, Held, Host, Location, OpenFile, Openness,
-    Processes, Rewrite, Session, Source, Target,
+    Adapter, Base, Beside, Context, Dependent, Discovery, Fork, Held, Host, LastUse, Location, OpenFile,
+    Openness, Processes, Rewrite, Session, Source, Target,
 };
 use store::Name;
 
@@ -102,19 +102,21 @@ impl Adapter for Codex {
     }
 
     fn read(&self, location: &Location, log: &dyn Source, beside: &Beside) -> io::Result<Session> {
-        let mut session = read::read(location, log, beside.inherited)?.session;
-        session.title = self.stores.name_of(location).or(session.title);
-        Ok(session)
+        Ok(read::read(location, log, beside.inherited)?.session)
+    }
+
+    fn given_title(&self, location: &Location) -> Option<String> {
+        self.stores.name_of(location)
     }
 
     fn openness(
         &self,
         location: &Location,
-        session: &Session,
+        last_use: &LastUse,
         now: Timestamp,
         processes: &Processes,
     ) -> Openness {
-        self.locks.openness(location, session, now, processes)
+        self.locks.openness(location, last_use, now, processes)
     }
 
     fn keeps_log_open(&self) -> bool {

@@ -126,12 +126,13 @@ impl Replay {
             session.faults.extend(is_own.then_some(fault));
             return Ok(());
         }
-        session.updated = model::timestamp(time).or(session.updated);
+        session.last_use.time = model::timestamp(time).or(session.last_use.time);
         match kind.inner() {
             // A legacy fork repeats the header of its source.
             b"session_meta" if is_own && !self.has_header => self.header(line, payload),
             b"turn_context" => {
-                session.cwd = session
+                session.last_use.cwd = session
+                    .last_use
                     .cwd
                     .take()
                     .or_else(|| payload.get("cwd").text().filter(|_| is_own).map(Into::into));
@@ -162,12 +163,15 @@ impl Replay {
     fn header(&mut self, line: Line, payload: Value) {
         let session = &mut self.history.session;
         let [cwd, version, title] = payload.pick(["cwd", "cli_version", COPY_TITLE]);
-        (session.cwd, session.client_version) = (cwd.text().map(Into::into), version.text().map(Into::into));
+        (session.last_use.cwd, session.last_use.client_version) =
+            (cwd.text().map(Into::into), version.text().map(Into::into));
         session.title = model::title(title).or(session.title.take());
         session.parent = Header::parse(line.bytes).parent;
         let fault =
             faults::unknown_mode(payload).or_else(|| faults::lost_base(payload, self.start, &self.ordinals));
         session.read_only = fault.as_ref().map(|fault| fault.detail.clone());
+        // A base may come back.
+        session.is_transient = fault.is_some();
         session.faults.extend(fault);
         self.has_header = true;
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::lines::with_object;
 use crate::processes::Process;
-use crate::{Beside, Code, Fault, Rewrite, Severity};
+use crate::{Beside, Code, Fault, Rewrite, Session, Severity};
 
 pub enum Lock {
     Absent,
@@ -29,7 +29,13 @@ impl Lock {
         }
     }
 
-    pub fn fault(&self, path: &Path) -> Option<Fault> {
+    pub fn note_in(&self, session: &mut Session, path: &Path) {
+        // Its holder can end at any time.
+        session.is_transient = !matches!(self, Self::Absent);
+        session.faults.extend(self.fault(path));
+    }
+
+    fn fault(&self, path: &Path) -> Option<Fault> {
         let (code, severity, detail) = match self {
             Self::Stale => {
                 (Code::StaleLock, Severity::Warning, "the lock's holder is gone, which stops some releases")

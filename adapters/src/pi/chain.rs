@@ -166,7 +166,7 @@ pub fn no_header(location: &Location, entries: &Entries, log: &dyn Source) -> io
         .and_then(|folder| folder.file_name()?.to_str()?.strip_prefix('-')?.strip_suffix("--"));
     let mend = first.map(|first| {
         let cwd = string_after(&old, "cwd").or(folder.map(|folder| folder.replace('-', "/"))).unwrap_or("/".into());
-        let time = string_after(&old, "timestamp").unwrap_or(format!("{:.3}", entries.session.updated.unwrap_or_default()));
+        let time = string_after(&old, "timestamp").unwrap_or(format!("{:.3}", entries.session.last_use.time.unwrap_or_default()));
         let version = if first.id.span.is_empty() { 1 } else { 3 };
         let header = json!({ "type": "session", "version": version, "id": location.id, "timestamp": time, "cwd": cwd });
         Rewrite::replacing(span, format!("{header}\n"))

@@ -143,7 +143,7 @@ impl Entries {
         };
         self.blocks(line, content, speaker);
         if message.exists() {
-            self.session.updated = model::timestamp(time).or(self.session.updated);
+            self.session.last_use.time = model::timestamp(time).or(self.session.last_use.time);
             bulk::note(message, line.span, &mut self.session);
         }
         self.by_id.insert(id.key, self.all.len());
@@ -164,7 +164,7 @@ impl Entries {
         if self.version > 0 || !self.all.is_empty() || !id.is_string() {
             return;
         }
-        self.session.cwd = cwd.text().map(Into::into);
+        self.session.last_use.cwd = cwd.text().map(Into::into);
         self.version = if version.is_absent() {
             1
         } else {

@@ -21,8 +21,8 @@ use crate::integration::{Integration, Program};
 use crate::intent::Edit;
 use crate::json::{Value, quote};
 use crate::{
-    Adapter, Beside, Context, Discovery, Fork, Hint, Host, Location, Openness, Processes, Rewrite, Session,
-    Source, Target, modified,
+    Adapter, Beside, Context, Discovery, Fork, Hint, Host, LastUse, Location, Openness, Processes, Rewrite,
+    Session, Source, Target, modified,
 };
 
 /// On the entry that makes pi estimate the context afresh: vac's own estimate.
@@ -66,11 +66,11 @@ impl Adapter for Pi {
     fn openness(
         &self,
         location: &Location,
-        session: &Session,
+        last_use: &LastUse,
         now: Timestamp,
         processes: &Processes,
     ) -> Openness {
-        Openness::by_quiet(modified(&location.log), session, &["pi"], now, processes)
+        Openness::by_quiet(modified(&location.log), last_use, &["pi"], now, processes)
     }
 
     fn edit_record(&self, record: Value, edits: &[Edit], out: &mut Rewrite) {

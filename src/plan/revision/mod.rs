@@ -116,7 +116,7 @@ impl<'a> Revision<'a> {
     }
 
     fn start(vac: &'a Vac, source: Handle<'a>, loaded: Loaded, beside: Beside) -> Self {
-        let Loaded { file, log, mut session, openness } = loaded;
+        let Loaded { file, log, mut session, openness, .. } = loaded;
         pictures::inspect(&mut session, log.as_ref());
         let start = Start {
             fingerprint: Fingerprint::default(),
@@ -161,7 +161,13 @@ impl<'a> Revision<'a> {
         drop(self.session);
         let (session, fingerprint) =
             rayon::join(|| handle.read(vac, log.as_ref(), &beside), || Fingerprint::of(own.as_ref()));
-        let loaded = Loaded { file: self.original, log, session: session?, openness: self.openness };
+        let loaded = Loaded {
+            file: self.original,
+            log,
+            bases: Vec::new(),
+            session: session?,
+            openness: self.openness,
+        };
         let mut copy = Self::start(vac, self.source, loaded, beside);
         copy.start.fingerprint = fingerprint.or_fail("read", path)?;
         let session = NewSession { handle, side_files: fork.side_files };

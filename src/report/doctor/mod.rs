@@ -4,17 +4,18 @@ mod explain;
 mod session;
 mod store;
 
-use serde::Serialize;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use vac_adapters::{Code, Openness, Severity};
 
 pub use explain::explain;
 pub use session::{check_session, is_full, is_write_in_progress};
 
 use crate::plan::pictures;
-use crate::store::{Facts, Filter, Handle, Loaded, discover, survey};
+use crate::store::{Digest, Facts, Filter, Handle, Loaded, Surveyed, discover, report_on};
 use crate::{Result, Vac, archive};
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Finding {
     pub code: Code,
     pub severity: Severity,
@@ -68,25 +69,43 @@ impl Checkup {
     }
 }
 
+/// A session's own findings, and what else they were worded by.
+#[derive(Serialize, Deserialize)]
+struct Checked {
+    findings: Vec<Finding>,
+    is_live: bool,
+    needs_path: bool,
+}
+
+impl Digest for Checked {
+    const REPORT: &str = "doctor";
+
+    fn of(vac: &Vac, handle: &Handle, Loaded { log, mut session, openness, .. }: Loaded) -> Self {
+        pictures::inspect(&mut session, log.as_ref());
+        let is_live = openness != Openness::Closed;
+        Self {
+            findings: check_session(vac, handle, &session, is_live),
+            is_live,
+            needs_path: handle.needs_path,
+        }
+    }
+
+    fn holds(&self, handle: &Handle, openness: &Openness) -> bool {
+        (self.is_live, self.needs_path) == (*openness != Openness::Closed, handle.needs_path)
+    }
+}
+
 pub fn one(vac: &Vac, handle: &Handle) -> Checkup {
     let loaded = handle.load(vac);
-    Checkup::new(
-        1,
-        vec![report(
-            vac,
-            &archive::Catalog::new(vac),
-            handle,
-            Facts::of(vac, handle, loaded.as_ref()),
-            loaded,
-        )],
-    )
+    let facts = Facts::of(vac, handle, loaded.as_ref());
+    let found = loaded.map(|loaded| (loaded.openness.clone(), Checked::of(vac, handle, loaded)));
+    Checkup::new(1, vec![report(&archive::Catalog::new(vac), Surveyed { handle, facts, found })])
 }
 
 pub fn all(vac: &Vac, filter: &Filter) -> Result<Checkup> {
     let (inventory, catalog) = (discover(vac, filter.tool.as_deref())?, archive::Catalog::new(vac));
-    let mut reports = survey(vac, &inventory.sessions, filter, |handle, facts, loaded| {
-        Some(report(vac, &catalog, handle, facts, loaded))
-    });
+    let sessions = report_on(vac, &inventory.sessions, filter);
+    let mut reports: Vec<_> = sessions.into_par_iter().map(|one| report(&catalog, one)).collect();
     let checked = reports.len();
     if filter.project.is_none() {
         reports.extend(store::check(vac, &inventory));
@@ -94,18 +113,9 @@ pub fn all(vac: &Vac, filter: &Filter) -> Result<Checkup> {
     Ok(Checkup::new(checked, reports))
 }
 
-fn report(
-    vac: &Vac,
-    catalog: &archive::Catalog,
-    handle: &Handle,
-    facts: Facts,
-    loaded: Result<Loaded>,
-) -> Report {
-    let mut findings = match loaded {
-        Ok(Loaded { log, mut session, openness, .. }) => {
-            pictures::inspect(&mut session, log.as_ref());
-            check_session(vac, handle, &session, openness != Openness::Closed)
-        }
+fn report(catalog: &archive::Catalog, Surveyed { handle, facts, found }: Surveyed<Checked>) -> Report {
+    let mut findings = match found {
+        Ok((_, checked)) => checked.findings,
         Err(error) => vec![Finding::new(Code::Unreadable, Severity::Error, error.message, None)],
     };
     if let Some(days) =

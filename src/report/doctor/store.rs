@@ -45,7 +45,7 @@ pub fn check(vac: &Vac, inventory: &Inventory) -> Vec<Report> {
             );
         }
     }
-    let backups = gc::old_backup_bytes(vac, &inventory.sessions);
+    let backups = gc::old_backup_bytes(vac);
     if backups > NOTABLE_BACKUP_BYTES {
         let message = format!("backups past their time take {}", text::bytes(backups));
         report("vac", &vac.data, Code::OldBackups, Severity::Note, message, Some("vac gc --apply"));

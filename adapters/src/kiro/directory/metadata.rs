@@ -22,14 +22,14 @@ pub fn read(location: &Location, beside: &Beside, session: &mut Session) {
             "createdReason",
         ]);
         session.title = model::title(title).or(session.title.take());
-        session.cwd = paths.nth(0).text().map(Into::into);
+        session.last_use.cwd = paths.nth(0).text().map(Into::into);
         // `lastModifiedAt` also moves when nothing is said.
-        session.updated = session.updated.or(model::timestamp(modified));
+        session.last_use.time = session.last_use.time.or(model::timestamp(modified));
         session.parent = parent.text().filter(|_| reason == "subagent").map(Into::into);
         id.is_string()
     });
     if is_sound != Some(true) {
-        let updated = session.updated.unwrap_or_default().to_string();
+        let updated = session.last_use.time.unwrap_or_default().to_string();
         let old = |key, default: &str| string_after(&bytes, key).unwrap_or(default.into());
         let first_path =
             String::from_utf8_lossy(&bytes).split_once("\"workspacePaths\"").and_then(|(_, rest)| {

@@ -19,8 +19,8 @@ use crate::calls::Removal;
 use crate::intent::Edit;
 use crate::json::Value;
 use crate::{
-    Adapter, Beside, Context, Discovery, FileChange, Fork, Held, Hint, Host, Location, Openness, Processes,
-    Rewrite, Session, Source, Target, modified,
+    Adapter, Beside, Context, Discovery, FileChange, Fork, Held, Hint, Host, LastUse, Location, Openness,
+    Processes, Rewrite, Session, Source, Target, modified,
 };
 
 const LOG: &str = "messages.jsonl";
@@ -96,21 +96,25 @@ impl Adapter for Directory {
     fn read(&self, location: &Location, log: &dyn Source, beside: &Beside) -> io::Result<Session> {
         let mut session = read::read(log, is_subagent(location))?;
         metadata::read(location, beside, &mut session);
-        session.faults.extend(lock(location, beside).fault(&folder(location).join(LOCK)));
+        lock(location, beside).note_in(&mut session, &folder(location).join(LOCK));
         Ok(session)
+    }
+
+    fn read_beside(&self, location: &Location) -> Vec<PathBuf> {
+        [METADATA, LOCK].map(|name| folder(location).join(name)).into()
     }
 
     fn openness(
         &self,
         location: &Location,
-        session: &Session,
+        last_use: &LastUse,
         now: Timestamp,
         processes: &Processes,
     ) -> Openness {
         match lock(location, &Beside::default()) {
             Lock::Held(pid) => Openness::Open(format!("its lock is held by process {pid}")),
             // The IDE may not take the lock.
-            _ => Openness::by_quiet(modified(&location.log), session, &["kiro", "Kiro"], now, processes),
+            _ => Openness::by_quiet(modified(&location.log), last_use, &["kiro", "Kiro"], now, processes),
         }
     }
 

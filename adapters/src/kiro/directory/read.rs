@@ -105,7 +105,7 @@ impl Replay {
         };
         self.session.faults.extend(no_final_newline(line));
         let [id, time, payload] = record.pick(["id", "timestamp", "payload"]);
-        self.session.updated = self.session.updated.max(model::timestamp(time));
+        self.session.last_use.time = self.session.last_use.time.max(model::timestamp(time));
         let [kind, content, operation, execution, nested] =
             payload.pick(["type", "content", "operationType", "executionId", "subExecutionId"]);
         let first_item = self.session.items.len();

@@ -29,8 +29,8 @@ pub fn read(location: &Location, beside: &Beside, session: &mut Session) {
             "session_id",
         ]);
         session.title = model::title(title).or(session.title.take());
-        session.cwd = cwd.text().map(Into::into);
-        session.updated = session.updated.max(model::timestamp(updated));
+        session.last_use.cwd = cwd.text().map(Into::into);
+        session.last_use.time = session.last_use.time.max(model::timestamp(updated));
         session.parent = parent.text().filter(|_| reason == "subagent").map(Into::into);
         window = Some(model_state(metadata).get("model_info").get("context_window_tokens").count())
             .filter(|&tokens| tokens > 0)
@@ -58,7 +58,7 @@ pub fn read(location: &Location, beside: &Beside, session: &mut Session) {
 
 /// Metadata that loads, with all that can be saved of the old.
 fn rebuilt(location: &Location, old: &[u8], session: &Session) -> Vec<u8> {
-    let updated = session.updated.or_else(|| modified(&location.log)).unwrap_or_default().to_string();
+    let updated = session.last_use.time.or_else(|| modified(&location.log)).unwrap_or_default().to_string();
     let paths = ["allowed_read_paths", "allowed_write_paths", "denied_read_paths", "denied_write_paths"];
     let filesystem: serde_json::Map<_, _> = paths.into_iter().map(|key| (key.into(), json!([]))).collect();
     let mut metadata = json!({

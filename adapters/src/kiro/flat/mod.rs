@@ -20,8 +20,8 @@ use crate::intent::Edit;
 use crate::json::Value;
 use crate::lines::{first_record_is, with_object};
 use crate::{
-    Adapter, Beside, Context, Discovery, Fork, Hint, Host, Location, Openness, Processes, Rewrite, Session,
-    Source, Target,
+    Adapter, Beside, Context, Discovery, Fork, Hint, Host, LastUse, Location, Openness, Processes, Rewrite,
+    Session, Source, Target,
 };
 
 const FOLDER: &str = "cli";
@@ -82,20 +82,24 @@ impl Adapter for Flat {
         let mut session = read::read(log)?;
         metadata::read(location, beside, &mut session);
         let (lock, path) = lock(location, beside);
-        session.faults.extend(lock.fault(&path));
+        lock.note_in(&mut session, &path);
         Ok(session)
+    }
+
+    fn read_beside(&self, location: &Location) -> Vec<PathBuf> {
+        ["json", "lock"].map(|kind| location.log.with_extension(kind)).into()
     }
 
     fn openness(
         &self,
         location: &Location,
-        session: &Session,
+        last_use: &LastUse,
         now: Timestamp,
         processes: &Processes,
     ) -> Openness {
         match lock(location, &Beside::default()) {
             (Lock::Held(pid), _) => Openness::Open(format!("Kiro has it, as process {pid}")),
-            (Lock::Unreadable, _) => Openness::by_quiet(None, session, &PROCESS_NAMES, now, processes),
+            (Lock::Unreadable, _) => Openness::by_quiet(None, last_use, &PROCESS_NAMES, now, processes),
             _ => Openness::Closed,
         }
     }

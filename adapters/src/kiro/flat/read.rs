@@ -102,9 +102,10 @@ impl Replay {
             b"Prompt" | b"ToolResults" | b"AssistantMessage" => {
                 self.push(line, record, data, kind != "AssistantMessage");
                 let seconds = data.get("meta").get("timestamp").number();
-                self.session.updated = self
+                self.session.last_use.time = self
                     .session
-                    .updated
+                    .last_use
+                    .time
                     .max(seconds.and_then(|seconds| Timestamp::from_second(seconds as i64).ok()));
                 for (id, copy) in
                     data.get("results").members().filter(|(_, copy)| !copy.get("tool").is_absent())
