@@ -4,11 +4,11 @@ use std::io;
 
 use memchr::{memchr, memmem, memrchr_iter};
 
-use crate::json::{Scanner, Value};
+use crate::json::{MAX_VALUES, Scanner, Value};
 use crate::source::{Source, Span};
 
 const CHUNK: usize = 128 << 10;
-const MAX_LINE: usize = 1 << 30;
+const MAX_LINE: usize = 512 << 20;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// One line, without its newline and without a leading byte order mark.
@@ -40,17 +40,25 @@ pub fn for_each_record(log: &dyn Source, mut visit: impl FnMut(Line, Option<Valu
         let bytes = without_bom(whole);
         if !bytes.trim_ascii_start().is_empty() {
             let span = Span::new(end - bytes.len() as u64, end);
-            let document = scanner.scan(bytes, span.start);
-            let record = document.as_ref().map(|document| document.root()).filter(|root| root.is_object());
-            visit(Line { bytes, span, number, terminated }, record);
+            let line = Line { bytes, span, number, terminated };
+            if let Some(document) = scanner.scan(bytes, span.start) {
+                visit(line, Some(document.root()).filter(|root| root.is_object()));
+            } else if scanner.is_full() {
+                return Err(io::Error::other(format!(
+                    "line {number} has more than the limit of {MAX_VALUES} JSON values"
+                )));
+            } else {
+                visit(line, None);
+            }
         }
+        Ok(())
     };
 
     let mut buffer = Vec::new();
     let (mut offset, mut filled) = (0, 0);
     while offset + (filled as u64) < log.size() {
         if filled >= MAX_LINE {
-            return Err(io::Error::other("a line is longer than the limit of 1 GiB"));
+            return Err(io::Error::other("a line is longer than the limit of 512 MiB"));
         }
         let position = offset + filled as u64;
         let end = filled + (log.size() - position).min(CHUNK as u64) as usize;
@@ -61,7 +69,7 @@ pub fn for_each_record(log: &dyn Source, mut visit: impl FnMut(Line, Option<Valu
         let (mut start, mut searched) = (0, filled);
         while let Some(found) = memchr(b'\n', &buffer[searched..end]) {
             let newline = searched + found;
-            emit(&buffer[start..newline], offset + newline as u64, true);
+            emit(&buffer[start..newline], offset + newline as u64, true)?;
             (start, searched) = (newline + 1, newline + 1);
         }
         if start > 0 {
@@ -70,8 +78,7 @@ pub fn for_each_record(log: &dyn Source, mut visit: impl FnMut(Line, Option<Valu
         offset += start as u64;
         filled = end - start;
     }
-    emit(&buffer[..filled], log.size(), false);
-    Ok(())
+    emit(&buffer[..filled], log.size(), false)
 }
 
 /// The last line before `end` of which `is_wanted` says so.

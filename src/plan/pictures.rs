@@ -1,6 +1,7 @@
 //! Decoding and downscaling: the step between planning and preview that needs the pixels.
 
 use std::io::Cursor;
+use std::sync::Mutex;
 
 use fast_image_resize::Resizer;
 use image::codecs::jpeg::JpegEncoder;
@@ -13,7 +14,11 @@ use super::Revision;
 use super::media::Treatment;
 use crate::{OrFail, Result};
 
-const MAX_DECODED_BYTES: u64 = 1 << 30;
+/// Twice a full-page screenshot of 1,280 by 50,000.
+const MAX_PIXELS: u64 = 128_000_000;
+/// Larger images are decoded one at a time, however many cores there are.
+const LARGE_PIXELS: u64 = 16_000_000;
+static LARGE_DECODE: Mutex<()> = Mutex::new(());
 const JPEG_QUALITY: u8 = 85;
 
 /// Carries the treatments out on the revision, and says what they did.
@@ -67,9 +72,13 @@ pub fn inspect(session: &mut Session, log: &dyn Source) {
     }
 }
 
+fn pixels((width, height): (u32, u32)) -> u64 {
+    u64::from(width) * u64::from(height)
+}
+
 fn decode(bytes: &[u8]) -> Option<DynamicImage> {
     let mut decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format().ok()?.into_decoder().ok()?;
-    (decoder.total_bytes() <= MAX_DECODED_BYTES).then_some(())?;
+    (pixels(decoder.dimensions()) <= MAX_PIXELS && decoder.total_bytes() <= 4 * MAX_PIXELS).then_some(())?;
     let orientation = decoder.orientation().ok();
     let mut image = DynamicImage::from_decoder(decoder).ok()?;
     orientation.into_iter().for_each(|orientation| image.apply_orientation(orientation));
@@ -82,6 +91,7 @@ fn fit(original: Vec<u8>, item: &Item, max_edge: u32, max_bytes: u64) -> Option<
     if !known.damaged && known.longest_edge() <= max_edge && original.len() as u64 <= max_bytes {
         return Some(Picture { format: format?, bytes: original });
     }
+    let _turn = known.pixels.is_none_or(|size| pixels(size) > LARGE_PIXELS).then(|| LARGE_DECODE.lock());
     let image = DynamicImage::from(decode(&original)?.into_rgba8());
     let mut edge = max_edge.min(image.width().max(image.height()));
     while edge > 0 {

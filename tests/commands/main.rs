@@ -6,6 +6,7 @@ mod support;
 mod advice;
 mod archive;
 mod bulk;
+mod cache;
 mod codex;
 mod gc;
 mod jev;
@@ -16,6 +17,7 @@ mod reports;
 mod schedule;
 mod settings;
 mod setup;
+mod surroundings;
 
 use support::conversation::{Format, Saved};
 use support::home::Home;

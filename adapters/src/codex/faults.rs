@@ -115,14 +115,13 @@ pub fn pairing(
         let detail = "a tool output answers no call, so Codex leaves it out";
         faults.push(Fault::new(Code::ResultWithoutCall, Severity::Warning, entry.number, detail, mend));
     }
+    let speakers: Vec<_> =
+        (0..live.len()).filter(|&at| matches!(live[at].role, Role::Prompt | Role::Reply)).collect();
     for (position, entry) in live.iter().enumerate().filter(|(_, entry)| entry.number > 0) {
         let Role::Call(call) = entry.role else { continue };
-        let is_unanswered = history.session.calls[call].answer.is_none();
         // Until someone speaks again, the call may still be running.
-        let mut later = live[position..].iter().take(if is_unanswered { usize::MAX } else { 0 });
-        let Some(next) = later.find(|later| matches!(later.role, Role::Prompt | Role::Reply)) else {
-            continue;
-        };
+        let next = speakers.get(speakers.partition_point(|&at| at < position)).map(|&at| &live[at]);
+        let Some(next) = next.filter(|_| history.session.calls[call].answer.is_none()) else { continue };
         let line = entry.block.line;
         let gap = ordinals.gaps.get(ordinals.gaps.partition_point(|(at, _)| *at < line.end));
         let place = match ordinals.first {

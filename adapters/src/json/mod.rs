@@ -8,7 +8,7 @@ mod text;
 mod value;
 
 pub use fields::Field;
-pub use scan::Scanner;
+pub use scan::{MAX_VALUES, Scanner};
 pub use text::{decode, lone_surrogates, parse, quote, quote_like, unescape};
 pub use value::{Document, Type, Value};
 

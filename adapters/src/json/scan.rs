@@ -5,6 +5,8 @@ use wide::u8x32;
 use super::value::{Document, Node, Type};
 
 const BLOCK: usize = 32;
+/// The index takes 20 bytes for each.
+pub const MAX_VALUES: usize = 10_000_000;
 
 /// Holds the index between documents, so that scanning a log allocates next to nothing.
 #[derive(Default)]
@@ -26,6 +28,11 @@ impl Scanner {
         Some(Document::new(bytes, &self.nodes, offset))
     }
 
+    /// Whether the last scan gave up because of the number of values, and not because of damage.
+    pub fn is_full(&self) -> bool {
+        self.nodes.len() > MAX_VALUES
+    }
+
     fn index(&mut self, bytes: &[u8]) -> Option<usize> {
         u32::try_from(bytes.len()).ok()?;
         self.nodes.clear();
@@ -33,6 +40,9 @@ impl Scanner {
         self.nodes.push(Node::MISSING);
         let mut at = 0;
         loop {
+            if self.is_full() {
+                return None;
+            }
             at = skip_space(bytes, at);
             at = match *bytes.get(at)? {
                 b'"' => self.string(bytes, at)?,

@@ -1,7 +1,9 @@
 //! Gives each call its result, and finds those that lack their other half.
 
+use std::cell::LazyCell;
 use std::io;
 
+use foldhash::HashMap;
 use serde_json::json;
 
 use super::edit::{self, follower_id};
@@ -72,9 +74,10 @@ pub fn faults(
             mend,
         ));
     }
+    let children = LazyCell::new(|| HashMap::from_iter(path.windows(2).map(|pair| (pair[0], pair[1]))));
     for &(place, call) in &unpaired.calls {
         let (at, request) = (messages[place].entry, session.calls[call].request);
-        let child = path.windows(2).find(|pair| pair[0] == at).and_then(|pair| all[pair[1]].parent);
+        let child = children.get(&at).and_then(|&child| all[child].parent);
         // In version 1, a new line would shift what a compaction counts on.
         let mend = child
             .filter(|child| !child.span.is_empty())
