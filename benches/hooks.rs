@@ -7,7 +7,6 @@ use std::fs::File;
 use std::time::Instant;
 
 use serde_json::json;
-
 use support::conversation::Format;
 use support::home::{Home, VAC};
 

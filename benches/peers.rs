@@ -4,7 +4,7 @@
 //! generated stores of a fiftieth of the size: a check of the benchmark, not a measurement. `--alone` leaves
 //! the peers out.
 
-#[path = "peers/measure.rs"]
+#[path = "common/measure.rs"]
 mod measure;
 #[path = "peers/stores.rs"]
 mod stores;
@@ -15,9 +15,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use measure::Cost;
+use measure::{Cost, cells};
 use stores::Store::{BigSession, Empty, ManyFiles, Snapshots, Usual};
 use stores::{Original, Store};
+use support::home::Home;
 
 const CLAUDE: Option<&str> = Some(".claude/projects");
 const KIRO: Option<&str> = Some(".kiro/sessions/cli");
@@ -101,18 +102,20 @@ impl Job {
 
     /// The best time and the worst memory of several runs.
     fn cost(&self, store: &Original, tool: &Path, arguments: &[String], runs: u32) -> Result<Cost, String> {
-        let copy = || store.copy().with_env("VAC_STORES_CACHE", (self.peer == Peer::Walk).to_string());
+        let copy = || {
+            Home::copy_of(&store.folder).with_env("VAC_STORES_CACHE", (self.peer == Peer::Walk).to_string())
+        };
         let (mut home, mut costs) = (copy(), Vec::new());
         if self.peer == Peer::Walk {
             // The cache takes no file that has only just changed.
             std::thread::sleep(Duration::from_millis(200));
-            measure::run(&home, tool, arguments)?;
+            measure::run(&home, tool, arguments, &[0, 4])?;
         }
         for run in 0..if self.writes() { runs } else { runs * 2 - 1 } {
             if run > 0 && self.writes() {
                 home = copy();
             }
-            costs.push(measure::run(&home, tool, arguments)?);
+            costs.push(measure::run(&home, tool, arguments, &[0, 4])?);
             if self.writes() && stores::log_bytes(home.path()) == store.log_bytes() {
                 return Err("changed nothing".into());
             }
@@ -125,17 +128,11 @@ impl Job {
 }
 
 fn main() -> ExitCode {
-    let (flags, filters): (Vec<_>, Vec<_>) =
-        std::env::args().skip(1).partition(|word| word.starts_with("--"));
-    // `cargo test --all-targets` runs this too, without `--bench`.
-    if !flags.iter().any(|flag| flag == "--bench") {
-        return ExitCode::SUCCESS;
-    }
+    let Some((flags, is_picked)) = measure::arguments() else { return ExitCode::SUCCESS };
     let quick = flags.iter().any(|flag| flag == "--quick");
     let alone = flags.iter().any(|flag| flag == "--alone");
     let (runs, shrink) = if quick { (1, 50) } else { (3, 1) };
-    let is_picked = |job: &&Job| filters.is_empty() || filters.iter().any(|word| job.name().contains(word));
-    let jobs: Vec<_> = JOBS.iter().filter(is_picked).collect();
+    let jobs: Vec<_> = JOBS.iter().filter(|job| is_picked(&job.name())).collect();
 
     println!("| Job | vac | Memory | Peer | Time | Memory | Speed |");
     println!("|---|--:|--:|---|--:|--:|--:|");
@@ -175,11 +172,4 @@ fn main() -> ExitCode {
         }
     }
     exit
-}
-
-fn cells(cost: &Result<Cost, String>) -> String {
-    match cost {
-        Ok(cost) => format!("{:.3} s | {:.0} MB", cost.time.as_secs_f64(), cost.peak_bytes as f64 / 1e6),
-        Err(reason) => format!("{reason} |"),
-    }
 }

@@ -13,12 +13,11 @@ mod needs;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use cuts::Cut;
+use needs::{Kept, Needs};
 use rayon::prelude::*;
 use vac::Vac;
 use vac::adapters::Host;
-
-use cuts::Cut;
-use needs::{Kept, Needs};
 
 const POLICIES: [&str; 9] = [
     "value",

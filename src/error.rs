@@ -9,6 +9,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Category {
     Failed,
     Usage,
+    /// No session has that id.
+    Unknown,
     /// The session is open, or may be.
     Open,
     /// Another session depends on it.

@@ -1,15 +1,13 @@
 //! `setup`: puts vac into an agent, and keeps a receipt so that it can take exactly that out again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use vac_adapters::integration::{Hook, Program};
 
-use crate::files;
-use crate::{Error, OrFail, Result, Vac, store, text};
+use crate::{Error, OrFail, Result, Vac, files, store, text};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Receipt {

@@ -1,11 +1,10 @@
 //! What vac needs to know about an agent's format.
 
 use std::any::Any;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
+use std::{fs, io};
 
 use jiff::Timestamp;
 

@@ -1,7 +1,7 @@
 //! The size of the context: taken from the client's records, and shared out over the items.
 
 use crate::media::Media;
-use crate::model::{Item, Session};
+use crate::{Item, Session};
 
 /// Of JSON-escaped text, before calibration.
 pub const BYTES_PER_TOKEN: f64 = 3.2;

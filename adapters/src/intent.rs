@@ -9,10 +9,10 @@ use crate::adapter::Adapter;
 use crate::json::{Value, decode, quote_like};
 use crate::lines::with_record;
 use crate::media::Format;
-use crate::model::{BulkKind, Item, ItemId, Kind, Session};
 use crate::note::{self, Stub};
 use crate::rewrite::{Form, Recallable, Rewrite};
 use crate::source::{Source, Span};
+use crate::{BulkKind, Item, ItemId, Kind, Session};
 
 #[derive(Clone, Debug)]
 pub enum Intent {

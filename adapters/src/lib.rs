@@ -15,6 +15,7 @@ mod hook;
 mod host;
 pub mod integration;
 pub mod intent;
+mod item;
 pub mod json;
 mod kiro;
 pub mod lines;
@@ -35,9 +36,8 @@ pub use file::OpenFile;
 pub use hook::{Hint, HookEvent};
 pub use host::Host;
 pub use intent::{Intent, Keep, Picture};
-pub use model::{
-    Bulk, BulkKind, Echo, Item, ItemId, Kind, LastUse, Location, Pending, Reach, Refusal, Session, key,
-};
+pub use item::{Item, ItemId, Kind, Reach};
+pub use model::{Bulk, BulkKind, Echo, LastUse, Location, Pending, Refusal, Session, key};
 pub use processes::Processes;
 pub use rewrite::{FileChange, Form, Recallable, Rewrite, Splice};
 pub use source::{Source, Span};

@@ -1,7 +1,6 @@
 //! What every agent's session looks like once it is read: spans and sizes, never payloads.
 
 use std::hash::BuildHasher;
-use std::num::NonZeroU32;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -11,9 +10,8 @@ use jiff::Timestamp;
 use crate::calls::{Block, Call, is_dialogue_tool, is_path_key, is_subject_key};
 use crate::context::{self, Context};
 use crate::fault::Fault;
+use crate::item::{Item, ItemId, Kind, Reach};
 use crate::json::{Field, Value, unescape};
-use crate::media::Media;
-use crate::note;
 use crate::rewrite::Rewrite;
 use crate::source::Span;
 
@@ -75,128 +73,6 @@ pub struct LastUse {
 pub enum Pending {
     Subagent,
     Prompt,
-}
-
-pub type ItemId = usize;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    Prompt,
-    Reply,
-    Thinking,
-    /// A tool call, apart from its long inputs.
-    Call,
-    /// One long string among a call's arguments.
-    Input,
-    Output,
-    Image,
-    Document,
-    Summary,
-    /// Text that the client or vac adds.
-    Notice,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    Sent,
-    /// Behind a compaction.
-    Summarised,
-    /// Rewound, shadowed by a later copy, or cut off by damage.
-    Detached,
-}
-
-#[derive(Clone, Debug)]
-pub struct Item {
-    pub kind: Kind,
-    pub reach: Reach,
-    pub line: Span,
-    /// The JSON value that holds the payload.
-    pub span: Span,
-    /// Tokens before calibration.
-    pub weight: u32,
-    /// The client sends only this many bytes of the text, from its two ends.
-    pub clipped_to: Option<NonZeroU32>,
-    /// The number of prompts sent up to here.
-    pub turn: u32,
-    pub call: Option<usize>,
-    /// Names the payload for [`Echo`].
-    pub key: u64,
-    /// Said by the person or to them, be it through a tool.
-    pub dialogue: bool,
-    /// A stub with nothing left to take, or needed whole by the client.
-    pub fixed: bool,
-    /// Said in the person's name outside their own message: typed in mid-turn, or expanded from a command.
-    pub aside: bool,
-    /// Thinking whose message holds nothing else.
-    pub alone: bool,
-    /// The item that counts, where the log stores this one again.
-    pub copy_of: Option<ItemId>,
-    pub media: Option<Box<Media>>,
-}
-
-impl Item {
-    pub fn new(kind: Kind, line: Span, payload: Value) -> Self {
-        Self::at(kind, line, payload.span(), payload.inner())
-    }
-
-    /// `text` is what stands between the quotes, if `span` is a string.
-    fn at(kind: Kind, line: Span, span: Span, text: &[u8]) -> Self {
-        let is_note = matches!(kind, Kind::Prompt | Kind::Reply) && note::is_note(text);
-        let kind = if is_note { Kind::Notice } else { kind };
-        Self {
-            kind,
-            reach: Reach::Detached,
-            line,
-            span,
-            weight: context::text_weight(span.len()),
-            clipped_to: None,
-            turn: 0,
-            call: None,
-            key: 0,
-            dialogue: matches!(kind, Kind::Prompt | Kind::Reply),
-            fixed: note::is_bare_stub(text),
-            aside: false,
-            alone: false,
-            copy_of: None,
-            media: None,
-        }
-    }
-
-    pub fn media(kind: Kind, line: Span, data: Value, media: Media) -> Self {
-        let (weight, key) = (context::media_weight(&media), Media::key(data));
-        Self { weight, key, media: Some(Box::new(media)), ..Self::new(kind, line, data) }
-    }
-
-    /// `block` is what goes when the thinking is dropped.
-    pub fn thinking(line: Span, block: Value, text: Value, signature: Value) -> Self {
-        let weight = context::thinking_weight(text.inner().len(), signature.inner().len());
-        Self { weight, fixed: false, ..Self::new(Kind::Thinking, line, block) }
-    }
-
-    /// Thinking that is signed for all that precedes it, so that any change there voids it.
-    pub fn is_bound_thinking(&self) -> bool {
-        self.kind == Kind::Thinking && !self.fixed
-    }
-
-    pub(crate) fn clip(&mut self, limit: u32) {
-        if self.kind == Kind::Output && self.span.len() > limit.into() {
-            (self.clipped_to, self.weight) = (NonZeroU32::new(limit), context::text_weight(limit.into()));
-        }
-    }
-
-    /// Keeps every edit away from it.
-    pub fn leave(&mut self) {
-        (self.fixed, self.copy_of) = (true, None);
-    }
-
-    pub fn is_sent(&self) -> bool {
-        self.reach == Reach::Sent
-    }
-
-    /// What the item adds to a request.
-    pub fn request_bytes(&self) -> u64 {
-        self.media.as_ref().map_or(self.span.len(), |media| media.base64_len)
-    }
 }
 
 /// A copy of a payload on another line. It is never sent, and goes when the payload changes.

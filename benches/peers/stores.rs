@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use walkdir::WalkDir;
 
@@ -26,7 +25,7 @@ pub enum Store {
 
 /// A store that is only ever copied.
 pub struct Original {
-    folder: PathBuf,
+    pub folder: PathBuf,
     _generated: Option<Home>,
 }
 
@@ -55,16 +54,6 @@ impl Store {
 }
 
 impl Original {
-    pub fn copy(&self) -> Home {
-        let home = Home::new();
-        let mut copy = Command::new("cp");
-        copy.arg("-Rp").arg(self.folder.join(".")).arg(home.path());
-        assert!(copy.status().unwrap().success(), "cannot copy {:?}", self.folder);
-        // Otherwise a tool that syncs its own writes would wait for the copy's as well.
-        assert!(Command::new("sync").status().unwrap().success());
-        home
-    }
-
     pub fn log_bytes(&self) -> u64 {
         log_bytes(&self.folder)
     }

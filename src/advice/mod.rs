@@ -1,23 +1,18 @@
 //! Whether now is the moment to compact: vetoes first, then a score against a sliding floor.
 
 mod hook;
-mod profile;
-mod score;
 pub mod state;
 
-use serde::Serialize;
-use vac_adapters::{HookEvent, Kind, Pending, Session, Source};
-
 pub use hook::{at_turn_end, take_due};
-pub use profile::Profile;
-pub use score::Score;
+use serde::Serialize;
 use state::State;
+use vac_adapters::{HookEvent, Kind, Pending, Session, Source};
 
 use crate::jev::Jev;
 use crate::plan::Revision;
 use crate::plan::prune::{self};
 use crate::plan::traffic::SessionTraffic;
-use crate::rank::Said;
+use crate::rank::{Said, Score};
 use crate::settings::Judge;
 use crate::store::Handle;
 use crate::{Error, Result, Vac, live, text};
@@ -108,7 +103,7 @@ impl Moment<'_> {
         let asked = (by == Judge::Jev).then(|| Jev::for_advice(vac)?.score(&traffic));
         advice.jev_failure = asked.as_ref().and_then(|asked| asked.as_ref().err().cloned());
         let score = asked.and_then(Result::ok).unwrap_or_else(|| Score::local(&traffic));
-        advice.score = profile.score(&score);
+        advice.score = profile.score(score.finished, score.hands_on);
         advice.action = if advice.score >= advice.floor { Action::Prune } else { Action::Wait };
         let relation = if advice.action == Action::Wait { "under" } else { "at or over" };
         advice.reasons = score.reasons;

@@ -6,10 +6,8 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::files;
-use crate::store;
 use crate::store::Handle;
-use crate::{Error, OrFail, Result, Vac, text};
+use crate::{Error, OrFail, Result, Vac, files, store, text};
 
 const QUIET_TURNS: u32 = 3;
 const GROWTH_TOKENS: u64 = 20_000;

@@ -9,11 +9,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Manifest};
-use crate::files;
 use crate::files::sorted_entries;
-use crate::store;
-use crate::store::{Handle, pick};
-use crate::{Error, OrFail, Result, Vac, text};
+use crate::store::{Filter, Handle, pick};
+use crate::{Category, Error, OrFail, Result, Vac, files, store, text};
 
 /// What vac keeps of each archive that it writes, which may lie on a disk that is not always there.
 #[derive(Serialize, Deserialize)]
@@ -160,8 +158,16 @@ pub(super) fn remember(vac: &Vac, archive: &Path, size: u64, manifest: &Manifest
         .or_fail("write", &path)
 }
 
-/// The error for a session that is asked for but has been archived.
-pub fn whereabouts(vac: &Vac, name: &str) -> Option<Error> {
+/// [`store::resolve`], with an error that says so if the session has been archived.
+pub fn resolve<'a>(vac: &'a Vac, name: Option<&str>, filter: &Filter) -> Result<Handle<'a>> {
+    store::resolve(vac, name, filter).map_err(|error| {
+        name.filter(|_| error.category == Category::Unknown)
+            .and_then(|name| whereabouts(vac, name))
+            .unwrap_or(error)
+    })
+}
+
+fn whereabouts(vac: &Vac, name: &str) -> Option<Error> {
     let all = Archived::latest(Catalog::new(vac).sessions().into());
     let found = Archived::named(&all, name).ok()??;
     let error =

@@ -12,9 +12,8 @@ use vac_adapters::{LastUse, Openness};
 use super::gzip::ParallelGzip;
 use super::select::{Chosen, Selection};
 use super::{Manifest, Member, catalog, contents, copy_hashed, for_each_member, lineage, manifest};
-use crate::files;
-use crate::write::Lock;
-use crate::{Error, OrFail, Result, Vac, journal};
+use crate::lock::Lock;
+use crate::{Error, OrFail, Result, Vac, files, journal};
 
 /// Logs shrink to about a quarter. No archive of them is likely to be under this share.
 const LEAST_SHARE: u64 = 20;

@@ -13,9 +13,8 @@ use std::fs::{File, Metadata};
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+pub use catalog::{Archived, Catalog, resolve};
 use flate2::bufread::MultiGzDecoder;
-
-pub use catalog::{Archived, Catalog, whereabouts};
 pub use manifest::{Entry, Manifest, Member};
 
 use crate::store::Handle;

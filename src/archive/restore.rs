@@ -11,12 +11,11 @@ use tempfile::TempPath;
 use vac_adapters::{Adapter, Location, OpenFile};
 
 use super::{Archived, Catalog, Entry, Member, copy_hashed, for_each_member, lineage, restore_mark};
-use crate::files;
 use crate::files::real_path;
 use crate::journal::{self, COMPLETE, Fingerprint};
+use crate::lock::Lock;
 use crate::store::{self, discover, roots};
-use crate::write::Lock;
-use crate::{Category, Error, OrFail, Result, Vac};
+use crate::{Category, Error, OrFail, Result, Vac, files};
 
 pub struct Restoration<'a> {
     pub archived: Archived,

@@ -9,10 +9,10 @@ use rayon::prelude::*;
 use vac_adapters::note::Reference;
 use vac_adapters::{OpenFile, Openness, Source, modified};
 
-use super::{Catalog, Contents, Entry, Member, contents, lineage, restore_mark};
+use super::{Catalog, Contents, Entry, Member, contents, lineage, resolve, restore_mark};
 use crate::journal::recall::{Citations, all_operations};
 use crate::journal::{self, COMPLETE, Fingerprint, Journal};
-use crate::store::{Facts, Filter, Handle, Surveyed, discover, resolve, survey};
+use crate::store::{Facts, Filter, Handle, Surveyed, discover, survey};
 use crate::{Error, OrFail, Result, Vac};
 
 #[derive(Default)]

@@ -1,7 +1,7 @@
 use vac::advice::state::{State, failure_file};
 use vac::advice::{Action, advise};
+use vac::archive::resolve;
 use vac::settings::Judge;
-use vac::store::resolve;
 use vac::text::parse_tokens;
 use vac::{Result, Vac};
 

@@ -1,5 +1,5 @@
+use vac::archive::resolve;
 use vac::report::analyze::{Analysis, analyze};
-use vac::store::resolve;
 use vac::{Result, Vac, text};
 
 use super::Exit;

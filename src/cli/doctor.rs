@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use vac::adapters::{Code, Severity, counted};
+use vac::archive::resolve;
 use vac::report::doctor::{self, Checkup, Finding, Report};
-use vac::store::resolve;
 use vac::{Error, Result, Vac};
 
 use super::Exit;

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use vac::archive::resolve;
 use vac::plan::{Destination, Plan, Revision};
-use vac::store::{Filter, Handle, discover, resolve, survey};
+use vac::store::{Filter, Handle, discover, survey};
 use vac::write::{self, Receipt};
 use vac::{Category, Error, Result, Vac};
 

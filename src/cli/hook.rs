@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 use vac::adapters::{Hint, HookEvent, Host};
-use vac::advice;
 use vac::advice::state::{State, record_failure};
 use vac::store::{self, Filter, Handle};
-use vac::{Error, Result, Vac, live, messages, text};
+use vac::{Error, Result, Vac, advice, live, messages, text};
 
 use super::output::Output;
 use super::{Exit, args, slash};

@@ -30,10 +30,9 @@ mod undo;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use output::Output;
 use vac::adapters::Host;
 use vac::{Category, Error, Result, Vac};
-
-use output::Output;
 
 const EXIT_CODES: &str = "Nothing of an agent's changes without --apply.
 
@@ -108,7 +107,7 @@ pub enum Exit {
 impl From<&Error> for Exit {
     fn from(error: &Error) -> Self {
         match error.category {
-            Category::Failed | Category::Changed => Self::Failed,
+            Category::Failed | Category::Unknown | Category::Changed => Self::Failed,
             Category::Usage | Category::Open => Self::Usage,
             Category::Refused | Category::Needed => Self::Refused,
         }

@@ -6,9 +6,8 @@ use regex_lite::Regex;
 use serde_json::json;
 use vac::adapters::media::Format;
 use vac::adapters::note::Reference;
-use vac::files;
 use vac::journal::recall::{Content, recall};
-use vac::{OrFail, Result, Vac};
+use vac::{OrFail, Result, Vac, files};
 
 use super::Exit;
 use super::output::Output;

@@ -1,7 +1,7 @@
 use serde_json::json;
+use vac::archive::resolve;
 use vac::journal::{self, Journal};
 use vac::plan::undo;
-use vac::store::resolve;
 use vac::{Result, Vac, text};
 
 use super::Exit;

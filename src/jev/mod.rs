@@ -9,13 +9,12 @@ mod request;
 
 use std::time::Duration;
 
-use rayon::prelude::*;
-use serde_json::Value;
-
 pub use http::Http;
+use rayon::prelude::*;
 pub use redact::Redactor;
 use request::{Batch, Brief};
 pub use request::{Limits, Questions};
+use serde_json::Value;
 
 use crate::rank::{Judge, Judgement, Ranker, Traffic};
 use crate::{Error, Result, Vac};

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Jev, Transport};
-use crate::advice::Score;
-use crate::rank::Traffic;
+use crate::rank::{Score, Traffic};
 use crate::{Error, Result};
 
 /// Of JSON. With the questions, these keep a request under 32,000 bytes.

@@ -10,10 +10,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use vac_adapters::{OpenFile, Source, Span};
-
 pub use operation::{Companion, Fingerprint, Operation, Patch, Record};
 pub use stash::Stash;
+use vac_adapters::{OpenFile, Source, Span};
 
 use crate::files::sorted_entries;
 use crate::store::key;

@@ -3,14 +3,14 @@
 
 use std::sync::Arc;
 
-use vac_adapters::{Form, Recallable, note::Reference};
+use vac_adapters::note::Reference;
+use vac_adapters::{Form, Recallable};
 
 use super::{COMPLETE, Fingerprint, Journal, Patch, Record};
 use crate::draft::Draft;
-use crate::files;
+use crate::lock::Lock;
 use crate::store::Handle;
-use crate::write::Lock;
-use crate::{OrFail, Result, Vac};
+use crate::{OrFail, Result, Vac, files};
 
 #[derive(Default)]
 pub struct Stash(pub Vec<(Recallable, Vec<u8>)>);

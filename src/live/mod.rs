@@ -7,19 +7,18 @@ mod unseen;
 use std::collections::HashSet;
 use std::time::Duration;
 
+pub use rebuild::Message;
 use serde_json::Value;
 use vac_adapters::{Context, key};
 
-pub use rebuild::Message;
-
-use crate::jev::Http;
+use crate::jev::{Http, Jev};
 use crate::journal::Stash;
 use crate::messages::{self, Pruned};
 use crate::plan::prune::{Goal, Method, Mode, Policy};
 use crate::plan::{Revision, compact, prune};
 use crate::settings::Judge;
 use crate::store::Handle;
-use crate::{OrFail, Result, Vac, jev::Jev, text};
+use crate::{OrFail, Result, Vac, text};
 
 /// The client writes its log in batches, and the last one may hold a prompt.
 const LOG_DELAY: Duration = Duration::from_millis(250);

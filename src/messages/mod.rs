@@ -42,13 +42,12 @@
 mod edit;
 mod read;
 
-use serde::Serialize;
-use serde_json::Value;
-use vac_adapters::BYTES_PER_TOKEN;
-
 use edit::Editor;
 pub(crate) use edit::MEDIA;
 pub use read::{Conversation, parse, parse_value};
+use serde::Serialize;
+use serde_json::Value;
+use vac_adapters::BYTES_PER_TOKEN;
 
 use crate::journal::Stash;
 use crate::plan::prune::{Method, Policy};

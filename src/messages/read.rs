@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
-use vac_adapters::BYTES_PER_TOKEN;
 use vac_adapters::calls::{is_dialogue_tool, is_path_key};
-use vac_adapters::json;
 use vac_adapters::note::Stub;
+use vac_adapters::{BYTES_PER_TOKEN, json};
 
 use crate::rank::{Exchange, Field, Said, Traffic};
 use crate::{Error, Result};

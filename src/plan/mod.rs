@@ -3,6 +3,7 @@
 
 pub mod clean;
 pub mod compact;
+pub mod findings;
 pub mod media;
 pub mod pictures;
 pub mod prune;
@@ -15,9 +16,8 @@ pub mod whole_fields;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use vac_adapters::{OpenFile, Session};
-
 pub use revision::{Destination, Revision, Undoing};
+use vac_adapters::{OpenFile, Session};
 
 use crate::draft::Draft;
 use crate::journal::{Companion, Record};

@@ -6,9 +6,8 @@ use std::collections::{BTreeMap, HashSet};
 use vac_adapters::{Code, Fault, Rewrite, Severity};
 
 use super::whole_fields::{self, Cutter};
-use super::{Plan, Revision, media, pictures};
+use super::{Plan, Revision, findings, media, pictures};
 use crate::Result;
-use crate::report::doctor;
 
 /// What an overfull context is brought down to, so that work can go on.
 const RELIEF_PERCENT: u64 = 70;
@@ -23,14 +22,14 @@ pub fn plan(mut revision: Revision<'_>, side_branches: bool) -> Result<Plan<'_>>
     pictures::treat(&mut revision, &treatments, Vec::new())?;
 
     let tokens = revision.tokens();
-    if doctor::is_full(&revision.session, tokens) {
+    if findings::is_full(&revision.session, tokens) {
         let target = tokens.min(revision.session.context.window) * RELIEF_PERCENT / 100;
         let cutter = Cutter { largest_first: true, hard: false, max_field: vac.settings.max_field };
         whole_fields::apply(&mut revision, cutter, tokens - target)?;
     }
     revision.settle()?;
 
-    let left = doctor::check_session(vac, revision.source(), &revision.session, revision.is_live());
+    let left = findings::check_session(vac, revision.source(), &revision.session, revision.is_live());
     for finding in left.into_iter().filter(|finding| finding.severity != Severity::Note) {
         let next_step = finding.fix.map(|fix| format!(" Try `{fix}`.")).unwrap_or_default();
         revision.remarks.push(format!("Still there: {} ({}).{next_step}", finding.message, finding.code));
@@ -62,7 +61,7 @@ fn mend_faults(revision: &mut Revision, side_branches: bool) -> Result<()> {
             let has_relinked =
                 mended.contains_key(&Code::DanglingParent) || mended.contains_key(&Code::ParentCycle);
             let is_wanted = (side_branches || has_relinked || fault.code != Code::SideBranch)
-                && !(is_live && doctor::is_write_in_progress(fault));
+                && !(is_live && findings::is_write_in_progress(fault));
             is_wanted && !fault.mend.is_empty() && !tried.contains(&attempt(fault))
         };
         let due: Vec<_> = revision.session.faults.iter().filter(is_due).collect();

@@ -6,15 +6,16 @@
 mod budget;
 mod identifiers;
 mod lines;
+mod score;
 mod threshold;
 mod value;
 
+pub use budget::to_budget;
+pub use score::Score;
 use serde::Serialize;
+pub use threshold::{Judge, Judgement, Thresholds, by_threshold};
 use vac_adapters::Purpose;
 use vac_adapters::calls::is_command_key;
-
-pub use budget::to_budget;
-pub use threshold::{Judge, Judgement, Thresholds, by_threshold};
 
 use crate::Result;
 

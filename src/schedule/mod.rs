@@ -8,18 +8,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
+pub use schedulers::{Change, Scheduler};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-pub use schedulers::{Change, Scheduler};
 pub use units::Interval;
 
 use crate::archive::{create, select};
-use crate::files;
+use crate::lock::Lock;
 use crate::store::{Filter, roots};
 use crate::text::DAY;
-use crate::write::Lock;
-use crate::{Category, Error, OrFail, Result, Vac, gc, settings, text};
+use crate::{Category, Error, OrFail, Result, Vac, files, gc, settings, text};
 
 const AGE_WITHOUT_RETENTION: Duration = Duration::from_secs(60 * DAY.as_secs());
 /// For runs that are missed while the machine is off.

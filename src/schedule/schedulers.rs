@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 use vac_adapters::Host;
 
 use super::{Schedule, units};
-use crate::files;
-use crate::{Error, OrFail, Result, text};
+use crate::{Error, OrFail, Result, files, text};
 
 const SERVICE: &str = "vac-archive.service";
 const TIMER: &str = "vac-archive.timer";

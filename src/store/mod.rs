@@ -11,13 +11,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use facts::{Facts, Filter};
 use foldhash::{HashMap, HashMapExt, HashSet};
 use rayon::prelude::*;
-use vac_adapters::{Adapter, Base, Beside, Held, LastUse, Location, OpenFile, Openness, Session, Source};
-
-pub use facts::{Facts, Filter};
 pub use resolve::{at_path, pick, resolve};
 pub use survey::{Digest, Surveyed, report_on, survey};
+use vac_adapters::{Adapter, Base, Beside, Held, LastUse, Location, OpenFile, Openness, Session, Source};
 
 use crate::draft::Draft;
 use crate::files::real_path;

@@ -7,7 +7,7 @@ use vac_adapters::{OpenFile, modified};
 
 use super::{Filter, Handle, adapters, inventory};
 use crate::files::real_path;
-use crate::{Error, OrFail, Result, Vac};
+use crate::{Category, Error, OrFail, Result, Vac};
 
 /// `name` is an id, a unique prefix of one, or a path. Without it: the current session.
 pub fn resolve<'a>(vac: &'a Vac, name: Option<&str>, filter: &Filter) -> Result<Handle<'a>> {
@@ -19,11 +19,8 @@ pub fn resolve<'a>(vac: &'a Vac, name: Option<&str>, filter: &Filter) -> Result<
     }
     let found =
         pick(sessions, name, |handle| (&handle.location.id, handle.location.log.display().to_string()))?;
-    found.ok_or_else(|| {
-        crate::archive::whereabouts(vac, name).unwrap_or_else(|| {
-            Error::failed(format!("no session has the id `{name}`")).hint("see them all with `vac list`")
-        })
-    })
+    let unknown = || Error::new(Category::Unknown, format!("no session has the id `{name}`"));
+    found.ok_or_else(|| unknown().hint("see them all with `vac list`"))
 }
 
 /// The candidate whose id is `name`, or else the only one whose id starts with it.

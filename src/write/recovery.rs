@@ -1,16 +1,13 @@
 //! The end of an operation: run by the writer, and again by whoever finds one that was cut short.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use vac_adapters::{OpenFile, TEMPORARY};
 
-use crate::files;
 use crate::files::real_path;
 use crate::journal::{COMPLETE, Journal, Operation, PENDING};
-use crate::store;
-use crate::{OrFail, Result};
+use crate::{OrFail, Result, files, store};
 
 /// Where the next log and the next backup wait. The names are fixed, so a later run finds them.
 pub struct Staging {

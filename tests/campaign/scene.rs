@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::support::codex::Codex;
 use crate::support::conversation::{Conversation, Format, Saved, write_dated};
-use crate::support::home::{Home, VAC};
+use crate::support::home::{Home, VAC, copy_tree};
 use crate::support::pictures::Picture;
 
 #[derive(Clone, Copy, Debug)]
@@ -95,11 +95,6 @@ fn content(path: &std::path::Path) -> Option<Vec<u8>> {
     Some(if path.extension() == Some("zst".as_ref()) { zstd::decode_all(&bytes[..]).unwrap() } else { bytes })
 }
 
-fn copy_all(from: &Home, to: &Home) {
-    fs::remove_dir_all(to.path()).unwrap();
-    assert!(Command::new("cp").arg("-Rp").args([from.path(), to.path()]).status().unwrap().success());
-}
-
 impl Scene {
     pub fn new((subject, (before, line)): (Subject, Script)) -> Self {
         let home = Home::new();
@@ -120,7 +115,7 @@ impl Scene {
             duration: Duration::ZERO,
         };
         before.iter().for_each(|line| scene.run(line));
-        copy_all(&scene.home, &scene.kept);
+        copy_tree(scene.home.path(), scene.kept.path());
         let (old, start) = (scene.log(), Instant::now());
         scene.run(line);
         (scene.duration, scene.versions) = (start.elapsed(), [old, scene.log()]);
@@ -129,7 +124,7 @@ impl Scene {
     }
 
     pub fn reset(&self) {
-        copy_all(&self.kept, &self.home);
+        copy_tree(self.kept.path(), self.home.path());
     }
 
     pub fn arguments(&self, line: &str) -> Vec<String> {

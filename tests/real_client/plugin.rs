@@ -5,15 +5,14 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use crate::cases::each;
-use crate::client;
 use crate::request::Request;
-use crate::rules;
 use crate::running::{BOUNDARY, Running};
 use crate::samples::{self, Sample};
 use crate::stage::{Baseline, Stage};
 use crate::stand_in::{Answer, StandIn};
 use crate::support::conversation::Conversation;
 use crate::support::jev::{Mock, answers};
+use crate::{client, rules};
 
 const HINT: &str = "a good moment to /compact";
 /// Of the window that the tests give vac. The client's own is larger, so it does not compact by itself.

@@ -3,14 +3,14 @@
 //! They work on any healthy transcript of a few turns, and they destroy no dialogue: a perfect
 //! repair gets all of it back.
 
+use Remedy::{PrintedFix, Repair, RepairSideBranches};
+use Symptom::{Healed, HistoryLost, Refused, Summarised, Unseen};
 use serde_json::{Value, json};
 
 use super::claude::{self, image_block, pdf_block, text_block};
 use super::filler;
 use super::pictures::{self, Picture};
 use super::transcript::{Transcript, assistant_row, exchange, is_reply, reply_row, user_row};
-use Remedy::{PrintedFix, Repair, RepairSideBranches};
-use Symptom::{Healed, HistoryLost, Refused, Summarised, Unseen};
 
 pub struct Damage {
     /// What `doctor` calls it.

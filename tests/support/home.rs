@@ -29,6 +29,14 @@ impl Home {
         }
     }
 
+    pub fn copy_of(folder: &Path) -> Self {
+        let home = Self::new();
+        copy_tree(folder, home.path());
+        // Otherwise a tool that syncs its own writes would wait for the copy's as well.
+        assert!(Command::new("sync").status().unwrap().success());
+        home
+    }
+
     /// Sets a variable for everything that runs in this home.
     pub fn with_env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name.into(), value.as_ref().into()));
@@ -110,6 +118,15 @@ impl Home {
             })
             .collect()
     }
+}
+
+/// Makes `to` what `from` is, with the modes and times.
+pub fn copy_tree(from: &Path, to: &Path) {
+    _ = fs::remove_dir_all(to);
+    assert!(
+        Command::new("cp").arg("-Rp").arg(from.join(".")).arg(to).status().unwrap().success(),
+        "cannot copy {from:?}"
+    );
 }
 
 #[derive(Debug, PartialEq)]

@@ -17,6 +17,7 @@ use std::time::SystemTime;
 
 use jiff::Timestamp;
 use serde_json::json;
+use store::Name;
 
 use crate::adapter::QUIET;
 use crate::calls::Removal;
@@ -28,7 +29,6 @@ use crate::{
     Adapter, Base, Beside, Context, Dependent, Discovery, Fork, Held, Host, LastUse, Location, OpenFile,
     Openness, Processes, Rewrite, Session, Source, Target,
 };
-use store::Name;
 
 /// On the `token_count` that carries vac's estimate.
 const STARTING_TOKENS: &str = "vac_starting_tokens";

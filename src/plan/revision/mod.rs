@@ -1,6 +1,8 @@
 //! An edit in the making. It sees to what every edit owes the agent, so no planner can forget it.
 
+mod finish;
 mod shared;
+mod start;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,11 +12,11 @@ use vac_adapters::{
     Target, calls, counted, intent,
 };
 
-use super::{NewSession, Plan, pictures};
+use super::NewSession;
 use crate::draft::Draft;
-use crate::journal::{Companion, Fingerprint, Record};
-use crate::store::{Handle, Loaded};
-use crate::{Category, Error, OrFail, Result, Vac};
+use crate::journal::Fingerprint;
+use crate::store::Handle;
+use crate::{OrFail, Result, Vac};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Destination {
@@ -73,10 +75,6 @@ struct Start {
     dialogue_bytes: u64,
 }
 
-fn refused(why: &str) -> Error {
-    Error::new(Category::Refused, format!("refused: {why}")).unchanged()
-}
-
 fn fault_counts(session: &Session) -> BTreeMap<Code, usize> {
     session.faults.iter().fold(BTreeMap::new(), |mut counts, fault| {
         *counts.entry(fault.code).or_default() += 1;
@@ -89,91 +87,6 @@ fn dialogue_bytes(session: &Session) -> u64 {
 }
 
 impl<'a> Revision<'a> {
-    pub fn open(vac: &'a Vac, source: Handle<'a>, destination: Destination) -> Result<Self> {
-        let (file, log) = (Arc::new(source.open()?), &source.location.log);
-        let fingerprint =
-            || (destination != Destination::Copy).then(|| Fingerprint::of(file.as_ref())).transpose();
-        let (loaded, fingerprint) = rayon::join(|| source.load_from(vac, file.clone()), fingerprint);
-        let (loaded, fingerprint) = (loaded?, fingerprint.or_fail("read", log)?);
-        let mut revision = Self { destination, ..Self::trial(vac, source, loaded) };
-        if revision.source.adapter.only_advises().is_some() {
-            revision.refuse_read_only()?;
-        }
-        match fingerprint {
-            None => return revision.into_copy(),
-            Some(fingerprint) => revision.start.fingerprint = fingerprint,
-        }
-        revision.source.refuse_open(&revision.openness, destination == Destination::Forced)?;
-        revision.dependents = revision.source.dependents(vac, false).map_err(Error::unchanged)?;
-        revision.leave_unsent();
-        Ok(revision)
-    }
-
-    /// A revision that is never written.
-    pub fn trial(vac: &'a Vac, source: Handle<'a>, loaded: Loaded) -> Self {
-        let beside = Beside { inherited: loaded.log.size() - loaded.file.size(), ..Beside::default() };
-        Self::start(vac, source, loaded, beside)
-    }
-
-    fn start(vac: &'a Vac, source: Handle<'a>, loaded: Loaded, beside: Beside) -> Self {
-        let Loaded { file, log, mut session, openness, .. } = loaded;
-        pictures::inspect(&mut session, log.as_ref());
-        let start = Start {
-            fingerprint: Fingerprint::default(),
-            beside: beside.clone(),
-            contents: session.contents.clone(),
-            context: session.context,
-            measured: session.context.measure(&session),
-            faults: fault_counts(&session),
-            dialogue_bytes: dialogue_bytes(&session),
-        };
-        Self {
-            vac,
-            source,
-            own: file.clone(),
-            original: file,
-            dependents: Vec::new(),
-            copy: None,
-            destination: Destination::Trial,
-            openness,
-            draft: Draft::new(log),
-            beside,
-            calibration: session.context,
-            session,
-            tolerated: start.faults.clone(),
-            start,
-            may_cut_dialogue: false,
-            undoing: None,
-            changes: Vec::new(),
-            remarks: Vec::new(),
-            details: Default::default(),
-        }
-    }
-
-    /// Starts again from the log as it would be under a new id.
-    fn into_copy(self) -> Result<Self> {
-        let (vac, path) = (self.vac, &self.source.location.log.clone());
-        let fork = self.source.adapter.fork(&self.target()).or_fail("copy", path)?;
-        let handle = Handle { location: fork.location, ..self.source.clone() };
-        let log: Arc<dyn Source> = Arc::new(self.draft.with(fork.rewrite.splices).or_fail("copy", path)?);
-        let beside = Beside { changes: fork.rewrite.files, ..self.beside };
-        let own = Draft::join([(log.clone(), Span::new(beside.inherited, log.size()))]);
-        drop(self.session);
-        let (session, fingerprint) =
-            rayon::join(|| handle.read(vac, log.as_ref(), &beside), || Fingerprint::of(own.as_ref()));
-        let loaded = Loaded {
-            file: self.original,
-            log,
-            bases: Vec::new(),
-            session: session?,
-            openness: self.openness,
-        };
-        let mut copy = Self::start(vac, self.source, loaded, beside);
-        copy.start.fingerprint = fingerprint.or_fail("read", path)?;
-        let session = NewSession { handle, side_files: fork.side_files };
-        Ok(Self { own, copy: Some(session), destination: Destination::Copy, ..copy })
-    }
-
     pub fn handle(&self) -> &Handle<'a> {
         self.copy.as_ref().map_or(&self.source, |copy| &copy.handle)
     }
@@ -333,93 +246,5 @@ impl<'a> Revision<'a> {
             .resize(&self.target(), size, &mut rewrite)
             .or_fail("edit", &self.source.location.log)?;
         self.rewrite(rewrite)
-    }
-
-    /// For a result that is known to be right whatever it holds.
-    pub fn tolerate_all(&mut self) {
-        self.tolerated = fault_counts(&self.session);
-    }
-
-    fn refuse_read_only(&self) -> Result<()> {
-        match &self.session.read_only {
-            Some(why) if self.destination != Destination::Trial => Err(refused(why)),
-            _ => Ok(()),
-        }
-    }
-
-    /// Real logs are imperfect already, so the rule is: nothing new.
-    fn verify(&self) -> Result<()> {
-        let counts = fault_counts(&self.session);
-        let new = self
-            .session
-            .faults
-            .iter()
-            .find(|fault| counts[&fault.code] > self.tolerated.get(&fault.code).copied().unwrap_or(0));
-        let flaw = match new {
-            Some(fault) => format!("be damaged ({}: {})", fault.code, fault.detail),
-            None if !self.may_cut_dialogue && dialogue_bytes(&self.session) < self.start.dialogue_bytes => {
-                "lose dialogue".into()
-            }
-            None => return Ok(()),
-        };
-        Err(refused(&format!("the result would {flaw}"))
-            .hint(format!("look at the session with `{}`", self.source.command("doctor", &[]))))
-    }
-
-    /// Checks the result and makes it a plan. Call [`Self::settle`] first.
-    pub fn finish(mut self, command: &str) -> Result<Plan<'a>> {
-        let draft = self.own_draft()?;
-        if !draft.is_unchanged() {
-            self.refuse_read_only()?;
-        }
-        if !draft.is_unchanged() && matches!(self.destination, Destination::InPlace | Destination::Forced) {
-            self.source.adapter.check_index(&self.source.location).map_err(|error| {
-                refused(&error.to_string())
-                    .hint("--copy writes the result as a new session, which needs no change to it")
-            })?;
-            let followed =
-                self.source.adapter.follow_offsets(&self.source.location, &|offset| draft.moved(offset));
-            let untouched: Vec<_> = followed
-                .into_iter()
-                .filter(|file| self.beside.changes.iter().all(|other| other.path != file.path))
-                .collect();
-            self.beside.changes.extend(untouched);
-        }
-        self.verify()?;
-        let companions = self.beside.changes.iter().map(|file| Companion {
-            name: file.path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            before: self.start.beside.read(&file.path).ok(),
-            after: file.content.clone(),
-        });
-        let location = &self.handle().location;
-        let record = Record {
-            command: command.into(),
-            time: self.vac.host.now,
-            layout: self.source.adapter.layout().into(),
-            root: location.root.to_string_lossy().into_owned(),
-            log: location.log.to_string_lossy().into_owned(),
-            before: self.start.fingerprint.clone(),
-            after: self.start.fingerprint.clone(),
-            tokens_before: self.start.context.tokens,
-            tokens_after: self.session.context.tokens,
-            faults_before: self.start.faults.clone(),
-            backup: None,
-            undoes: self.undoing.take().map(|undoing| undoing.operation),
-            created: None,
-        };
-        Ok(Plan {
-            companions: companions.collect(),
-            forced: self.is_live(),
-            source: self.source,
-            original: self.original,
-            copy: self.copy,
-            draft,
-            record,
-            result: self.session,
-            was_estimated: self.start.context.estimated,
-            changes: self.changes,
-            remarks: self.remarks,
-            details: self.details,
-        })
     }
 }

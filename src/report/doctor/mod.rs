@@ -1,33 +1,18 @@
 //! `doctor`: findings, each with a cause, a severity and the command that clears it.
 
 mod explain;
-mod session;
 mod store;
 
+pub use explain::explain;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use vac_adapters::{Code, Openness, Severity};
 
-pub use explain::explain;
-pub use session::{check_session, is_full, is_write_in_progress};
-
+pub use crate::plan::findings::Finding;
+use crate::plan::findings::check_session;
 use crate::plan::pictures;
 use crate::store::{Digest, Facts, Filter, Handle, Loaded, Surveyed, discover, report_on};
 use crate::{Result, Vac, archive};
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Finding {
-    pub code: Code,
-    pub severity: Severity,
-    pub message: String,
-    pub fix: Option<String>,
-}
-
-impl Finding {
-    fn new(code: Code, severity: Severity, message: impl Into<String>, fix: Option<String>) -> Self {
-        Self { code, severity, message: message.into(), fix }
-    }
-}
 
 /// The findings about one session, or, with no id, about a store.
 #[derive(Serialize)]

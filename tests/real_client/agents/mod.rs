@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::request::Request;
 use crate::stand_in::{Answer, StandIn};
 use crate::support::conversation::{Conversation, Format, Saved};
-use crate::support::home::Home;
+use crate::support::home::{Home, copy_tree};
 use crate::{client, rules, support};
 
 /// Both clients compact by themselves at this size.
@@ -106,7 +106,7 @@ model_providers.local = {{ name = "local", base_url = "{}/v1", wire_api = "respo
     pub fn aside<T>(&self, client: impl FnOnce() -> T) -> T {
         let (store, kept) =
             (self.home.path().join(format!(".{}", self.format.tool())), self.home.path().join("kept"));
-        assert!(Command::new("cp").arg("-Rp").args([&store, &kept]).status().unwrap().success());
+        copy_tree(&store, &kept);
         let result = client();
         fs::remove_dir_all(&store).and_then(|()| fs::rename(kept, store)).unwrap();
         result

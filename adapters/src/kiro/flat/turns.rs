@@ -55,16 +55,18 @@ pub fn faults(live: &[&Message], log: &dyn Source) -> io::Result<Vec<Fault>> {
             }
         }
     }
-    faults.extend(empty_messages(live));
+    faults.extend(empty_messages(live, log));
     Ok(faults)
 }
 
 /// An empty user message goes, and the replies around it become one. Any other gets a note.
-fn empty_messages(live: &[&Message]) -> Vec<Fault> {
+fn empty_messages(live: &[&Message], log: &dyn Source) -> Vec<Fault> {
     let adjoin = |a: &Message, b: &Message| {
+        let gap = Span::from([a.line.end, b.line.start]);
         a.in_snapshot == b.in_snapshot
             && a.is_user != b.is_user
-            && b.number == a.number + u32::from(!a.in_snapshot)
+            && gap.len() < 100
+            && log.read(gap).is_ok_and(|gap| gap.trim_ascii().is_empty())
     };
     let joins = |at: usize| {
         at > 0

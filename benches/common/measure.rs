@@ -15,7 +15,7 @@ pub struct Cost {
 const REPORT: (&[&str], u64) =
     if cfg!(target_os = "linux") { (&["-f", "\n%M maximum resident set size"], 1024) } else { (&["-l"], 1) };
 
-pub fn run(home: &Home, program: &Path, arguments: &[String]) -> Result<Cost, String> {
+pub fn run(home: &Home, program: &Path, arguments: &[String], codes: &[i32]) -> Result<Cost, String> {
     let mut command = home.command("/usr/bin/time");
     command.args(REPORT.0).arg(program).args(arguments);
     let start = Instant::now();
@@ -23,8 +23,7 @@ pub fn run(home: &Home, program: &Path, arguments: &[String]) -> Result<Cost, St
     let time = start.elapsed();
 
     let messages = String::from_utf8_lossy(&output.stderr);
-    // 4 is how doctor says that it found something.
-    if !matches!(output.status.code(), Some(0 | 4)) {
+    if !output.status.code().is_some_and(|code| codes.contains(&code)) {
         eprintln!("{} {arguments:?} failed:\n{messages}", program.display());
         return Err(format!("failed ({})", output.status));
     }
@@ -33,4 +32,19 @@ pub fn run(home: &Home, program: &Path, arguments: &[String]) -> Result<Cost, St
         .and_then(|number| number.trim().parse::<u64>().ok())
         .expect("time reports peak memory");
     Ok(Cost { time, peak_bytes: peak * REPORT.1 })
+}
+
+pub fn cells(cost: &Result<Cost, String>) -> String {
+    match cost {
+        Ok(cost) => format!("{:.3} s | {:.0} MB", cost.time.as_secs_f64(), cost.peak_bytes as f64 / 1e6),
+        Err(reason) => format!("{reason} |"),
+    }
+}
+
+/// The flags, and a test of whether the other arguments pick a name. `None` under `cargo test
+/// --all-targets`, which runs the benchmarks too.
+pub fn arguments() -> Option<(Vec<String>, impl Fn(&str) -> bool)> {
+    let (flags, words): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word.starts_with("--"));
+    let is_picked = move |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
+    flags.iter().any(|flag| flag == "--bench").then_some((flags, is_picked))
 }

@@ -1,18 +1,18 @@
 //! Settings: built-in defaults, then one TOML file, then `VAC_*` variables.
 
-use std::fs;
-use std::io;
+mod profile;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
+pub use profile::Profile;
 use serde::Serialize;
 use toml_edit::{DocumentMut, Item, TableLike};
 use vac_adapters::Host;
 
-use crate::advice::Profile;
-use crate::files;
 use crate::text::{parse_bytes, parse_count, parse_duration, parse_keep, parse_percent, parse_tokens};
-use crate::{Error, OrFail, Result};
+use crate::{Error, OrFail, Result, files};
 
 macro_rules! settings {
     ($($key:literal $field:ident: $type:ty = $default:literal, $parse:expr, $help:literal;)*) => {

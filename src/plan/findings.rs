@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use vac_adapters::{BulkKind, Code, Fault, Item, Kind, Session, Severity, counted};
 
-use super::Finding;
-use crate::plan::{clean, media};
+use super::{clean, media};
 use crate::store::Handle;
 use crate::{Vac, text};
 
@@ -55,6 +55,25 @@ const CAUSES: &[(&str, &[Code])] = &[
     ("413", &[Code::RequestTooLarge]),
     ("too long", &[Code::ContextFull]),
 ];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Finding {
+    pub code: Code,
+    pub severity: Severity,
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+impl Finding {
+    pub(crate) fn new(
+        code: Code,
+        severity: Severity,
+        message: impl Into<String>,
+        fix: Option<String>,
+    ) -> Self {
+        Self { code, severity, message: message.into(), fix }
+    }
+}
 
 /// What a line that is still being written looks like.
 pub fn is_write_in_progress(fault: &Fault) -> bool {

@@ -7,9 +7,7 @@ use std::path::{Path, PathBuf};
 
 use fs2::FileExt;
 
-use crate::files;
-use crate::store;
-use crate::{OrFail, Result, Vac};
+use crate::{OrFail, Result, Vac, files, store};
 
 /// Held for as long as it lives.
 pub struct Lock {

@@ -3,8 +3,6 @@
 
 use serde::Deserialize;
 
-use super::Score;
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Profile {
@@ -44,8 +42,8 @@ impl Profile {
         is_valid.then_some(profile).ok_or(rule.into())
     }
 
-    pub fn score(&self, score: &Score) -> f64 {
-        rounded(score.finished * (1.0 - self.coordination_weight * (1.0 - score.hands_on)))
+    pub fn score(&self, finished: f64, hands_on: f64) -> f64 {
+        rounded(finished * (1.0 - self.coordination_weight * (1.0 - hands_on)))
     }
 
     pub fn floor(&self, usage: f64) -> f64 {

@@ -1,9 +1,9 @@
-//! The two factors of the score, from cues in the log. The numbers are chosen weights, and
+//! The two factors of the advice score, from cues in the log. The numbers are chosen weights, and
 //! not calibrated probabilities.
 
 use vac_adapters::Purpose;
 
-use crate::rank::{Exchange, Traffic};
+use super::{Exchange, Traffic};
 
 /// How many of the newest calls show the shape of the work.
 const RECENT_CALLS: usize = 30;

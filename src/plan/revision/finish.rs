@@ -1,0 +1,100 @@
+//! The checks that a revision has to pass to become a plan.
+
+use super::{Destination, Revision, dialogue_bytes, fault_counts};
+use crate::journal::{Companion, Record};
+use crate::plan::Plan;
+use crate::{Category, Error, Result};
+
+fn refused(why: &str) -> Error {
+    Error::new(Category::Refused, format!("refused: {why}")).unchanged()
+}
+
+impl<'a> Revision<'a> {
+    /// For a result that is known to be right whatever it holds.
+    pub fn tolerate_all(&mut self) {
+        self.tolerated = fault_counts(&self.session);
+    }
+
+    pub(super) fn refuse_read_only(&self) -> Result<()> {
+        match &self.session.read_only {
+            Some(why) if self.destination != Destination::Trial => Err(refused(why)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Real logs are imperfect already, so the rule is: nothing new.
+    fn verify(&self) -> Result<()> {
+        let counts = fault_counts(&self.session);
+        let new = self
+            .session
+            .faults
+            .iter()
+            .find(|fault| counts[&fault.code] > self.tolerated.get(&fault.code).copied().unwrap_or(0));
+        let flaw = match new {
+            Some(fault) => format!("be damaged ({}: {})", fault.code, fault.detail),
+            None if !self.may_cut_dialogue && dialogue_bytes(&self.session) < self.start.dialogue_bytes => {
+                "lose dialogue".into()
+            }
+            None => return Ok(()),
+        };
+        Err(refused(&format!("the result would {flaw}"))
+            .hint(format!("look at the session with `{}`", self.source.command("doctor", &[]))))
+    }
+
+    /// Checks the result and makes it a plan. Call [`Self::settle`] first.
+    pub fn finish(mut self, command: &str) -> Result<Plan<'a>> {
+        let draft = self.own_draft()?;
+        if !draft.is_unchanged() {
+            self.refuse_read_only()?;
+        }
+        if !draft.is_unchanged() && matches!(self.destination, Destination::InPlace | Destination::Forced) {
+            self.source.adapter.check_index(&self.source.location).map_err(|error| {
+                refused(&error.to_string())
+                    .hint("--copy writes the result as a new session, which needs no change to it")
+            })?;
+            let followed =
+                self.source.adapter.follow_offsets(&self.source.location, &|offset| draft.moved(offset));
+            let untouched: Vec<_> = followed
+                .into_iter()
+                .filter(|file| self.beside.changes.iter().all(|other| other.path != file.path))
+                .collect();
+            self.beside.changes.extend(untouched);
+        }
+        self.verify()?;
+        let companions = self.beside.changes.iter().map(|file| Companion {
+            name: file.path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            before: self.start.beside.read(&file.path).ok(),
+            after: file.content.clone(),
+        });
+        let location = &self.handle().location;
+        let record = Record {
+            command: command.into(),
+            time: self.vac.host.now,
+            layout: self.source.adapter.layout().into(),
+            root: location.root.to_string_lossy().into_owned(),
+            log: location.log.to_string_lossy().into_owned(),
+            before: self.start.fingerprint.clone(),
+            after: self.start.fingerprint.clone(),
+            tokens_before: self.start.context.tokens,
+            tokens_after: self.session.context.tokens,
+            faults_before: self.start.faults.clone(),
+            backup: None,
+            undoes: self.undoing.take().map(|undoing| undoing.operation),
+            created: None,
+        };
+        Ok(Plan {
+            companions: companions.collect(),
+            forced: self.is_live(),
+            source: self.source,
+            original: self.original,
+            copy: self.copy,
+            draft,
+            record,
+            result: self.session,
+            was_estimated: self.start.context.estimated,
+            changes: self.changes,
+            remarks: self.remarks,
+            details: self.details,
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! Where a revision starts from: the log, a copy of it, or a session that is already read.
+
+use std::sync::Arc;
+
+use vac_adapters::{Beside, Source, Span};
+
+use super::{Destination, Revision, Start, dialogue_bytes, fault_counts};
+use crate::draft::Draft;
+use crate::journal::Fingerprint;
+use crate::plan::{NewSession, pictures};
+use crate::store::{Handle, Loaded};
+use crate::{Error, OrFail, Result, Vac};
+
+impl<'a> Revision<'a> {
+    pub fn open(vac: &'a Vac, source: Handle<'a>, destination: Destination) -> Result<Self> {
+        let (file, log) = (Arc::new(source.open()?), &source.location.log);
+        let fingerprint =
+            || (destination != Destination::Copy).then(|| Fingerprint::of(file.as_ref())).transpose();
+        let (loaded, fingerprint) = rayon::join(|| source.load_from(vac, file.clone()), fingerprint);
+        let (loaded, fingerprint) = (loaded?, fingerprint.or_fail("read", log)?);
+        let mut revision = Self { destination, ..Self::trial(vac, source, loaded) };
+        if revision.source.adapter.only_advises().is_some() {
+            revision.refuse_read_only()?;
+        }
+        match fingerprint {
+            None => return revision.into_copy(),
+            Some(fingerprint) => revision.start.fingerprint = fingerprint,
+        }
+        revision.source.refuse_open(&revision.openness, destination == Destination::Forced)?;
+        revision.dependents = revision.source.dependents(vac, false).map_err(Error::unchanged)?;
+        revision.leave_unsent();
+        Ok(revision)
+    }
+
+    /// A revision that is never written.
+    pub fn trial(vac: &'a Vac, source: Handle<'a>, loaded: Loaded) -> Self {
+        let beside = Beside { inherited: loaded.log.size() - loaded.file.size(), ..Beside::default() };
+        Self::start(vac, source, loaded, beside)
+    }
+
+    fn start(vac: &'a Vac, source: Handle<'a>, loaded: Loaded, beside: Beside) -> Self {
+        let Loaded { file, log, mut session, openness, .. } = loaded;
+        pictures::inspect(&mut session, log.as_ref());
+        let start = Start {
+            fingerprint: Fingerprint::default(),
+            beside: beside.clone(),
+            contents: session.contents.clone(),
+            context: session.context,
+            measured: session.context.measure(&session),
+            faults: fault_counts(&session),
+            dialogue_bytes: dialogue_bytes(&session),
+        };
+        Self {
+            vac,
+            source,
+            own: file.clone(),
+            original: file,
+            dependents: Vec::new(),
+            copy: None,
+            destination: Destination::Trial,
+            openness,
+            draft: Draft::new(log),
+            beside,
+            calibration: session.context,
+            session,
+            tolerated: start.faults.clone(),
+            start,
+            may_cut_dialogue: false,
+            undoing: None,
+            changes: Vec::new(),
+            remarks: Vec::new(),
+            details: Default::default(),
+        }
+    }
+
+    /// Starts again from the log as it would be under a new id.
+    fn into_copy(self) -> Result<Self> {
+        let (vac, path) = (self.vac, &self.source.location.log.clone());
+        let fork = self.source.adapter.fork(&self.target()).or_fail("copy", path)?;
+        let handle = Handle { location: fork.location, ..self.source.clone() };
+        let log: Arc<dyn Source> = Arc::new(self.draft.with(fork.rewrite.splices).or_fail("copy", path)?);
+        let beside = Beside { changes: fork.rewrite.files, ..self.beside };
+        let own = Draft::join([(log.clone(), Span::new(beside.inherited, log.size()))]);
+        drop(self.session);
+        let (session, fingerprint) =
+            rayon::join(|| handle.read(vac, log.as_ref(), &beside), || Fingerprint::of(own.as_ref()));
+        let loaded = Loaded {
+            file: self.original,
+            log,
+            bases: Vec::new(),
+            session: session?,
+            openness: self.openness,
+        };
+        let mut copy = Self::start(vac, self.source, loaded, beside);
+        copy.start.fingerprint = fingerprint.or_fail("read", path)?;
+        let session = NewSession { handle, side_files: fork.side_files };
+        Ok(Self { own, copy: Some(session), destination: Destination::Copy, ..copy })
+    }
+}
