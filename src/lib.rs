@@ -11,6 +11,7 @@ pub mod text;
 
 pub mod draft;
 pub mod files;
+pub mod parallel;
 pub mod settings;
 mod vac;
 

@@ -9,6 +9,8 @@ pub(crate) const LARGE_WINDOW: u64 = 1_000_000;
 /// The system prompt and tools of a session that does not show its own.
 const USUAL_STARTING_TOKENS: u64 = 20_000;
 const MAX_STARTING_TOKENS: u64 = 150_000;
+/// A figure above this is damage, and sums of such would overflow.
+const MAX_TOKENS: u64 = 1 << 30;
 /// Less text than this is lost in the noise of the recorded figures.
 const MIN_CALIBRATION_WEIGHT: u64 = 2_000;
 /// No tokenizer needs fewer tokens than this share of the estimate.
@@ -74,6 +76,8 @@ impl Context {
         last: Option<Reading>,
         window: u64,
     ) -> Self {
+        let last = last.map(|last| Reading { tokens: last.tokens.min(MAX_TOKENS), ..last });
+        let window = window.clamp(1, MAX_TOKENS);
         let starting = starting.filter(|&tokens| tokens <= MAX_STARTING_TOKENS);
         let mut context =
             Self { starting: starting.unwrap_or(USUAL_STARTING_TOKENS), window, ..Self::default() };

@@ -1,6 +1,8 @@
 //! One fuzzer for all targets, since each would take minutes to link. `VAC_FUZZ` names the target.
 #![no_main]
 
+mod mutate;
+
 use std::fs;
 use std::io::Write;
 use std::path::Path;
@@ -24,6 +26,19 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match TARGET.as_str() {
     "scanner" => scanner(bytes),
     "archive" => archive(bytes),
     layout => adapter(layout, bytes),
+});
+
+libfuzzer_sys::fuzz_mutator!(|bytes: &mut [u8], size: usize, max_size: usize, seed: u32| {
+    let mut rng = fastrand::Rng::with_seed(seed.into());
+    match mutate::structurally(&bytes[..size], &mut rng)
+        .filter(|new| new.len() <= max_size && rng.u8(..4) > 0)
+    {
+        Some(new) => {
+            bytes[..new.len()].copy_from_slice(&new);
+            new.len()
+        }
+        None => libfuzzer_sys::fuzzer_mutate(bytes, size, max_size),
+    }
 });
 
 /// It accepts what serde_json does, and more only where text is not Unicode or lies too deep.
@@ -72,11 +87,21 @@ fn adapter(layout: &str, bytes: &[u8]) {
     }
 }
 
-/// `bytes` are a tar. Whatever it says, a restore writes only into the stores and vac's own folder.
+/// `bytes` are a tar, or a manifest for the files of the seed.
+/// Whatever it says, a restore writes only into the stores and vac's own folder.
 fn archive(bytes: &[u8]) {
     let path = HOME.path().join("input.tar.gz");
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
-    gzip.write_all(bytes).and_then(|()| fs::write(&path, gzip.finish()?)).unwrap();
+    let mut tar = tar::Builder::new(Vec::new());
+    if bytes.starts_with(b"{") {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(bytes.len() as u64);
+        tar.append_data(&mut header, "manifest.json", bytes).unwrap();
+        tar.get_mut().extend(include_bytes!("../seeds/archive.tar"));
+    } else {
+        tar.get_mut().extend(bytes);
+    }
+    gzip.write_all(tar.get_ref()).and_then(|()| fs::write(&path, gzip.finish()?)).unwrap();
     if let Ok(mut restorations) = vac::archive::restore::plan(&VAC, &[], Some(&path), |_| true) {
         _ = vac::archive::restore::apply(&VAC, &mut restorations);
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use vac_adapters::{Adapter, Dependent, Location, OpenFile, Span};
 
 use super::Entry;
+use super::present::Present;
 use super::select::Selection;
 use crate::journal::{self, Fingerprint};
 use crate::store::{Handle, dependents};
@@ -103,12 +104,13 @@ pub fn pin_bases(vac: &Vac, entry: &Entry, archive: &Path) -> Result<()> {
 /// Fails unless each base of `entry` is among `present` as it was, or is one that `comes` back first.
 pub fn check_bases(
     adapter: &dyn Adapter,
+    root: &Path,
     entry: &Entry,
-    present: &[Location],
+    present: &Present,
     comes: impl Fn(&str) -> bool,
 ) -> Result<()> {
     for base in &entry.bases {
-        let sessions = present.iter().filter(|location| location.id == base.id);
+        let sessions = present.named(adapter, root, &base.id);
         let mut logs = sessions.flat_map(|session| {
             adapter.paths(session).into_iter().map(|log| Location { log, ..session.clone() })
         });

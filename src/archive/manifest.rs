@@ -14,7 +14,7 @@ use crate::store::Filter;
 
 pub const NAME: &str = "manifest.json";
 const VERSION: u32 = 1;
-const MAX_BYTES: u64 = 1 << 30;
+const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {

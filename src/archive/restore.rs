@@ -10,12 +10,16 @@ use rayon::prelude::*;
 use tempfile::TempPath;
 use vac_adapters::{Adapter, Location, OpenFile};
 
+use super::present::Present;
 use super::{Archived, Catalog, Entry, Member, copy_hashed, for_each_member, lineage, restore_mark};
 use crate::files::real_path;
 use crate::journal::{self, COMPLETE, Fingerprint};
 use crate::lock::Lock;
-use crate::store::{self, discover, roots};
-use crate::{Category, Error, OrFail, Result, Vac, files};
+use crate::store::{self, roots};
+use crate::{Category, Error, OrFail, Result, Vac, files, parallel};
+
+/// A file system joins syncs that wait together into one.
+const SYNCING_THREADS: usize = 32;
 
 pub struct Restoration<'a> {
     pub archived: Archived,
@@ -61,7 +65,7 @@ pub fn plan<'a>(
     let mut ids = names.iter().map(String::as_str).map(id_of).collect::<Result<Vec<_>>>()?;
     let present = Present::find(vac);
     let bases = all.iter().filter(|one| ids.contains(&one.entry.id)).flat_map(|one| &one.entry.bases);
-    let is_gone = |id: &String| present.0.values().flatten().all(|location| location.id != *id);
+    let is_gone = |id: &String| !present.has(id);
     ids.extend(bases.map(|base| base.id.clone()).filter(is_gone).collect::<Vec<_>>());
     all.retain(|one| {
         ids.is_empty()
@@ -74,26 +78,6 @@ pub fn plan<'a>(
     restorations
         .retain(|one| from.is_some() || !names.is_empty() || one.outcome.is_ok() || !one.log.exists());
     Ok(restorations)
-}
-
-/// The sessions that are in the stores, by format and store.
-struct Present(HashMap<(&'static str, PathBuf), Vec<Location>>);
-
-impl Present {
-    fn find(vac: &Vac) -> Self {
-        let mut found: HashMap<_, Vec<_>> = HashMap::new();
-        for handle in discover(vac, None).unwrap_or_default().sessions {
-            found
-                .entry((handle.adapter.layout(), handle.location.root.clone()))
-                .or_default()
-                .push(handle.location);
-        }
-        Self(found)
-    }
-
-    fn in_store(&self, adapter: &dyn Adapter, root: &Path) -> &[Location] {
-        self.0.get(&(adapter.layout(), root.into())).map_or(&[], Vec::as_slice)
-    }
 }
 
 fn restoration<'a>(
@@ -112,18 +96,16 @@ fn restoration<'a>(
     let root =
         roots.iter().find(|root| real_path(root) == real_path(entry.root.as_ref())).unwrap_or(&roots[0]);
     let location = Location { id: entry.id.clone(), log: root.join(&entry.log), root: root.clone() };
-    let present = present.in_store(adapter, root);
     let is_moved = |other: &&Location| {
-        other.id == location.id
-            && other.log != location.log
-            && adapter.identity(other) == adapter.identity(&location)
+        other.log != location.log && adapter.identity(other) == adapter.identity(&location)
     };
-    if let Some(Location { log, .. }) = present.iter().find(is_moved) {
+    let moved = present.named(adapter, root, &entry.id).find(is_moved);
+    if let Some(Location { log, .. }) = moved {
         let error = Error::failed(format!("the session is in the store, as {}", log.display()));
         return Restoration { log: log.clone(), outcome: Err(error), archived };
     }
     let outcome = match archived.reachable {
-        true => lineage::check_bases(adapter, entry, present, |id| coming.contains(id))
+        true => lineage::check_bases(adapter, root, entry, present, |id| coming.contains(id))
             .and_then(|()| files_of(vac, adapter, entry, location)),
         false => Err(Error::failed(format!(
             "its newest archive, {}, is not there or has changed",
@@ -213,15 +195,16 @@ pub fn apply(vac: &Vac, restorations: &mut [Restoration]) -> Result<()> {
                 .filter_map(|(_, path)| staged.remove_entry(path));
             (own.collect::<HashMap<_, _>>(), one)
         });
-        sessions.collect::<Vec<_>>().into_par_iter().for_each(|(staged, one)| {
+        parallel::map(sessions.collect::<Vec<_>>(), SYNCING_THREADS, |(staged, one)| {
             if let Ok(files) = &one.outcome
                 && let Err(error) = present
                     .iter()
                     .try_for_each(|present| {
                         lineage::check_bases(
                             files.adapter,
+                            &files.location.root,
                             &one.archived.entry,
-                            present.in_store(files.adapter, &files.location.root),
+                            present,
                             |_| false,
                         )
                     })

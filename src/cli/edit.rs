@@ -1,7 +1,5 @@
 //! What the editing commands share: their flags, and running a planner on one session or on all.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use vac::archive::resolve;
 use vac::plan::{Destination, Plan, Revision};
 use vac::store::{Filter, Handle, discover, survey};
@@ -126,7 +124,9 @@ impl Sessions {
         sized.sort_by_key(|(size, _)| std::cmp::Reverse(*size));
         let total = sized.iter().map(|(size, _)| size).sum();
         let results = vac.tracked("Editing", total, || {
-            in_parallel(&sized, |(_, handle)| self.writing.edit(vac, handle, planner))
+            vac::parallel::map(&sized, (rayon::current_num_threads() * 2).clamp(4, 8), |(_, handle)| {
+                self.writing.edit(vac, handle, planner)
+            })
         });
 
         let (mut outcomes, mut errors) = (Vec::new(), Vec::new());
@@ -152,24 +152,4 @@ impl Sessions {
         }
         Ok(exit)
     }
-}
-
-/// On more threads than cores, since each spends part of its time waiting for the disk to sync.
-fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let next = AtomicUsize::new(0);
-    let worker = || {
-        std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-            .map_while(|at| Some((at, work(items.get(at)?))))
-            .collect::<Vec<_>>()
-    };
-    let mut results: Vec<_> = std::thread::scope(|scope| {
-        let workers: Vec<_> =
-            (0..(rayon::current_num_threads() * 2).clamp(4, 8)).map(|_| scope.spawn(worker)).collect();
-        workers
-            .into_iter()
-            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    });
-    results.sort_by_key(|(at, _)| *at);
-    results.into_iter().map(|(_, result)| result).collect()
 }

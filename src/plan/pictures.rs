@@ -3,7 +3,7 @@
 use std::io::Cursor;
 use std::sync::Mutex;
 
-use fast_image_resize::Resizer;
+use fast_image_resize::{ResizeOptions, Resizer};
 use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgb, RgbImage};
 use rayon::prelude::*;
@@ -106,18 +106,23 @@ fn fit(original: Vec<u8>, item: &Item, max_edge: u32, max_bytes: u64) -> Option<
     None
 }
 
+fn is_opaque(image: &DynamicImage) -> bool {
+    image.as_rgba8().is_some_and(|image| image.pixels().all(|pixel| pixel[3] == u8::MAX))
+}
+
 fn scale(image: &DynamicImage, edge: u32) -> Option<DynamicImage> {
     let longest = image.width().max(image.height());
     let side = |pixels: u32| (u64::from(pixels) * u64::from(edge) / u64::from(longest)).max(1) as u32;
     let mut scaled = DynamicImage::new_rgba8(side(image.width()), side(image.height()));
-    Resizer::new().resize(image, &mut scaled, None).ok()?;
+    // Weighing by alpha takes a second copy of the image.
+    let options = ResizeOptions::new().use_alpha(!is_opaque(image));
+    Resizer::new().resize(image, &mut scaled, &options).ok()?;
     Some(scaled)
 }
 
 fn encode_png(image: &DynamicImage) -> Option<Picture> {
-    let is_opaque = image.as_rgba8()?.pixels().all(|pixel| pixel[3] == u8::MAX);
     let mut bytes = Cursor::new(Vec::new());
-    if is_opaque {
+    if is_opaque(image) {
         image.to_rgb8().write_to(&mut bytes, ImageFormat::Png)
     } else {
         image.write_to(&mut bytes, ImageFormat::Png)

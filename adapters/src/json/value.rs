@@ -135,9 +135,9 @@ impl<'a> Value<'a> {
         str::from_utf8(self.raw()).ok()?.parse().ok()
     }
 
-    /// A non-negative number, or 0.
+    /// A non-negative number, or 0. It is capped where sums of counts still cannot overflow.
     pub fn count(self) -> u64 {
-        self.number().unwrap_or(0.0) as u64
+        (self.number().unwrap_or(0.0) as u64).min(1 << 48)
     }
 
     /// Whether this is a string of nothing but white space.
