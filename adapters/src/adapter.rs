@@ -64,7 +64,8 @@ pub trait Adapter: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// The logs that continue one of this session's. Unless `fresh`, the answer may be as old as this run.
+    /// The logs that continue one of this session's, and those that continue them.
+    /// Unless `fresh`, the answer may be as old as this run.
     fn dependents(&self, _location: &Location, _fresh: bool) -> io::Result<Vec<Dependent>> {
         Ok(Vec::new())
     }
@@ -142,6 +143,11 @@ pub trait Adapter: Send + Sync {
     /// Updates files that point into the log. `moved` maps an old offset to its new one.
     fn follow_offsets(&self, _location: &Location, _moved: &dyn Fn(u64) -> u64) -> Vec<FileChange> {
         Vec::new()
+    }
+
+    /// Brings the client's own records in line with a session that has just been restored.
+    fn readmit(&self, _restored: &Location) -> io::Result<()> {
+        Ok(())
     }
 
     /// Describes a copy of the session under a new id.

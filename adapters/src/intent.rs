@@ -94,7 +94,8 @@ pub fn rewrite(
     let mut by_line: BTreeMap<Span, Wanted> = BTreeMap::new();
     let mut changed: HashSet<(Kind, u64)> = HashSet::default();
     for (id, item) in session.items.iter().enumerate() {
-        if let Some(intent) = by_item.get(&item.copy_of.unwrap_or(id)) {
+        let original = item.copy_of.filter(|_| !item.fixed).unwrap_or(id);
+        if let Some(intent) = by_item.get(&original) {
             by_line.entry(item.line).or_default().intents.push((item, intent));
             changed.insert((item.kind, item.key));
         }

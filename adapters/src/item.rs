@@ -115,11 +115,6 @@ impl Item {
         }
     }
 
-    /// Keeps every edit away from it.
-    pub fn leave(&mut self) {
-        (self.fixed, self.copy_of) = (true, None);
-    }
-
     pub fn is_sent(&self) -> bool {
         self.reach == Reach::Sent
     }

@@ -52,6 +52,8 @@ pub struct Session {
     pub pending: Option<Pending>,
     /// It could read otherwise later, although none of its files has changed.
     pub is_transient: bool,
+    /// The person can go back to a branch that is not the live one.
+    pub has_live_branches: bool,
     /// Why vac must not write this log.
     pub read_only: Option<String>,
     /// Its requests go to an API that takes more media than the limits allow.

@@ -148,9 +148,18 @@ impl<'a> Catalog<'a> {
     }
 }
 
+fn index_of(vac: &Vac, archive: &Path) -> PathBuf {
+    super::folder(vac).join(format!("{}-{}.{INDEX}", store::key(archive), vac.host.now.as_millisecond()))
+}
+
+/// A file that exists for as long as an archive of this run may. One outside vac's folder can be moved away.
+pub(super) fn witness(vac: &Vac, archive: &Path) -> PathBuf {
+    if archive.starts_with(super::folder(vac)) { archive.into() } else { index_of(vac, archive) }
+}
+
 pub(super) fn remember(vac: &Vac, archive: &Path, size: u64, manifest: &Manifest) -> Result<()> {
     let folder = super::folder(vac);
-    let path = folder.join(format!("{}-{}.{INDEX}", store::key(archive), manifest.created.as_millisecond()));
+    let path = index_of(vac, archive);
     let index = Index { archive: archive.strip_prefix(&folder).unwrap_or(archive).into(), size, manifest };
     serde_json::to_vec(&index)
         .map_err(Into::into)

@@ -1,15 +1,15 @@
 //! Sessions that take their history from others. A base never leaves a store before its forks do,
 //! and a fork never comes back without the very bytes that it points at.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use vac_adapters::{Adapter, Dependent, Location, OpenFile, Span};
 
-use super::Entry;
 use super::present::Present;
 use super::select::Selection;
+use super::{Entry, catalog};
 use crate::journal::{self, Fingerprint};
 use crate::store::{Handle, dependents};
 use crate::{Category, Error, OrFail, Result, Vac, text};
@@ -60,12 +60,10 @@ pub fn refuse_needed(handle: &Handle, fresh: bool, goes: impl Fn(&str) -> bool) 
     if forks.is_empty() {
         return Ok(());
     }
-    let message = format!(
-        "{} would stay behind, and takes its history from session {}",
-        dependents::named(&forks),
-        handle.location.id
-    );
-    let ids = forks.iter().map(|fork| &fork.id[..]);
+    let id = &handle.location.id;
+    let message =
+        format!("session {id} is the history of {}, which would stay behind", dependents::named(&forks, id));
+    let ids = BTreeSet::from_iter(forks.iter().map(|fork| &fork.id[..]));
     let together =
         text::command(["vac", "archive", &handle.name()].into_iter().chain(ids).chain(["--apply"]));
     Err(Error::new(Category::Needed, message).unchanged().hint(format!("archive them together: {together}")))
@@ -97,7 +95,11 @@ pub fn keep_needed(selection: &mut Selection) {
 pub fn pin_bases(vac: &Vac, entry: &Entry, archive: &Path) -> Result<()> {
     entry.bases.iter().try_for_each(|base| {
         let (id, end) = (entry.id.clone(), base.content.size);
-        dependents::pin(vac, &Dependent { id, base: Path::new(&entry.root).join(&base.log), end }, archive)
+        dependents::pin(
+            vac,
+            &Dependent { id, base: Path::new(&entry.root).join(&base.log), end },
+            &catalog::witness(vac, archive),
+        )
     })
 }
 

@@ -278,9 +278,8 @@ fn install(vac: &Vac, files: &Files, mut staged: Staged) -> Result<()> {
         };
         finish().or_fail("restore", path)?;
     }
-    // The client may have noted offsets into another version. An index that vac does not know stays as it is.
-    if log.exists() && files.adapter.check_index(&files.location).is_ok() {
-        files.adapter.clear_index(&files.location, u64::MAX).or_fail("restore", log)?;
-    }
-    Ok(())
+    let told = files.adapter.readmit(&files.location);
+    told.map_err(|error| {
+        Error::failed(format!("its files are back, but the agent may not find them: {error}"))
+    })
 }

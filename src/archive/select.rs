@@ -48,6 +48,17 @@ struct Candidate<'a> {
     openness: Result<Openness>,
 }
 
+impl<'a> Candidate<'a> {
+    fn all(vac: &Vac, handles: &[Handle<'a>]) -> Vec<Self> {
+        let candidate = |one: Surveyed<'_, 'a, ()>| Self {
+            handle: one.handle.clone(),
+            facts: one.facts,
+            openness: one.found.map(|(openness, ())| openness),
+        };
+        survey(vac, handles, &Filter::default()).into_iter().map(candidate).collect()
+    }
+}
+
 pub fn select<'a>(vac: &'a Vac, request: &Request, destination: &Path) -> Result<Selection<'a>> {
     let candidates = candidates(vac, request)?;
     let lenders = if candidates.is_empty() { HashMap::new() } else { lenders(vac)? };
@@ -64,7 +75,7 @@ pub fn select<'a>(vac: &'a Vac, request: &Request, destination: &Path) -> Result
             if !stays {
                 refuse_read_only(&candidate.handle)?;
             }
-            describe(vac, &candidate, &lenders, stays)
+            describe_candidate(vac, &candidate, &lenders, stays)
         });
         vac.progress.advance(candidate.facts.size_bytes);
         described.map_err(|error| Box::new((candidate.handle, error)))
@@ -90,17 +101,34 @@ pub fn select<'a>(vac: &'a Vac, request: &Request, destination: &Path) -> Result
             Err(left_out) => selection.left_out.push(*left_out),
             Ok(chosen) if chosen.entry.files.is_empty() => {}
             Ok(chosen) if chosen.stays && is_stored(&chosen) => selection.unchanged += 1,
-            Ok(mut chosen) => {
-                // Two stores of one agent can hold the same path.
-                for file in chosen.entry.files.iter_mut().filter(|file| !names.insert(file.name.clone())) {
-                    file.name = format!("{}/{}", chosen.entry.journal_key, file.name);
-                }
-                selection.chosen.push(chosen);
-            }
+            Ok(chosen) => selection.chosen.push(chosen),
         }
     }
     lineage::keep_needed(&mut selection);
+    // The agent no longer knows of an archived fork, and would let its base be deleted.
+    for base in bases_left_behind(vac, &selection)? {
+        let snapshot = describe_candidate(vac, &base, &lenders, true)?;
+        if !(destination.starts_with(super::folder(vac)) && is_stored(&snapshot)) {
+            selection.chosen.push(snapshot);
+        }
+    }
+    for Chosen { entry, .. } in &mut selection.chosen {
+        // Two stores of one agent can hold the same path.
+        for file in entry.files.iter_mut().filter(|file| !names.insert(file.name.clone())) {
+            file.name = format!("{}/{}", entry.journal_key, file.name);
+        }
+    }
     Ok(selection)
+}
+
+fn bases_left_behind<'a>(vac: &'a Vac, selection: &Selection) -> Result<Vec<Candidate<'a>>> {
+    let entries = || selection.chosen.iter().map(|one| (&one.handle.location.root, &one.entry));
+    let mut wanted: HashSet<_> =
+        entries().flat_map(|(root, entry)| entry.bases.iter().map(move |base| (root, &base.id))).collect();
+    entries().for_each(|(root, entry)| _ = wanted.remove(&(root, &entry.id)));
+    let mut handles = if wanted.is_empty() { Vec::new() } else { discover(vac, None)?.sessions };
+    handles.retain(|handle| wanted.contains(&(&handle.location.root, &handle.location.id)));
+    Ok(Candidate::all(vac, &handles))
 }
 
 /// Files that cannot be removed would go into a new archive on every run.
@@ -151,12 +179,7 @@ fn candidates<'a>(vac: &'a Vac, request: &Request) -> Result<Vec<Candidate<'a>>>
             || (named.iter().any(|named| named.adapter.layout() == handle.adapter.layout())
                 && handle.adapter.may_have_parent(&handle.location))
     });
-    let candidate = |one: Surveyed<'_, 'a, ()>| Candidate {
-        handle: one.handle.clone(),
-        facts: one.facts,
-        openness: one.found.map(|(openness, ())| openness),
-    };
-    let mut all: Vec<_> = survey(vac, &handles, &Filter::default()).into_iter().map(candidate).collect();
+    let mut all = Candidate::all(vac, &handles);
     // A restore counts as use, or the next run would take the session straight back.
     let is_due = |candidate: &Candidate| {
         let since_restore = || {
@@ -205,7 +228,7 @@ fn lenders(vac: &Vac) -> Result<HashMap<Reference, PathBuf>> {
         .collect())
 }
 
-fn describe<'a>(
+fn describe_candidate<'a>(
     vac: &Vac,
     candidate: &Candidate<'a>,
     lenders: &HashMap<Reference, PathBuf>,

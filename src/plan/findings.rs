@@ -299,7 +299,7 @@ impl Check<'_> {
         }
         let (code, severity, limit, effect) = match session.size > MAX_LOADABLE_BYTES {
             true => {
-                (Code::LogTooBig, Severity::Warning, MAX_LOADABLE_BYTES, "more than some releases can load")
+                (Code::LogTooBig, Severity::Warning, MAX_LOADABLE_BYTES, "more than some clients can load")
             }
             false => {
                 (Code::LogOversized, Severity::Note, self.vac.settings.log_bytes, "which slows every resume")

@@ -17,7 +17,7 @@ use crate::archive::{create, select};
 use crate::lock::Lock;
 use crate::store::{Filter, roots};
 use crate::text::DAY;
-use crate::{Category, Error, OrFail, Result, Vac, files, gc, settings, text};
+use crate::{Error, OrFail, Result, Vac, files, gc, settings, text};
 
 const AGE_WITHOUT_RETENTION: Duration = Duration::from_secs(60 * DAY.as_secs());
 /// For runs that are missed while the machine is off.
@@ -214,7 +214,7 @@ fn archive(vac: &Vac, older_than: Duration, run: &mut Run) -> Result<()> {
         (run.archived, run.archive) = (selection.chosen.len(), Some(path.display().to_string()));
         run.disk_change_bytes += size as i64 - selection.removed_bytes() as i64;
     }
-    let failed = selection.left_out.iter().filter(|(_, error)| error.category != Category::Open);
+    let failed = selection.left_out.iter().filter(|(_, error)| !error.is_skip());
     run.errors.extend(failed.map(|(handle, error)| format!("{}: {error}", handle.location.id)));
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Who reads a log by byte offset: sessions in the store, and archived ones that may come back.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,21 +10,22 @@ use vac_adapters::Dependent;
 use super::{Handle, key};
 use crate::{OrFail, Result, Vac, files};
 
-/// Stands for an archived session for as long as its archive may exist.
+/// Stands for an archived session.
 #[derive(Serialize, Deserialize)]
 struct Pin {
     id: String,
     end: u64,
-    archive: PathBuf,
+    /// The pin holds while this file exists.
+    witness: PathBuf,
 }
 
 fn pins(vac: &Vac, base: &Path) -> PathBuf {
     vac.data.join("pins").join(key(base))
 }
 
-pub fn pin(vac: &Vac, dependent: &Dependent, archive: &Path) -> Result<()> {
-    let path = pins(vac, &dependent.base).join(key(&archive.join(&dependent.id)));
-    let pin = Pin { id: dependent.id.clone(), end: dependent.end, archive: archive.into() };
+pub fn pin(vac: &Vac, dependent: &Dependent, witness: &Path) -> Result<()> {
+    let path = pins(vac, &dependent.base).join(key(&witness.join(&dependent.id)));
+    let pin = Pin { id: dependent.id.clone(), end: dependent.end, witness: witness.into() };
     serde_json::to_vec(&pin)
         .map_err(Into::into)
         .and_then(|json| files::replace(&path, &json))
@@ -42,8 +44,7 @@ impl Handle<'_> {
         for path in paths {
             let pin: Pin =
                 fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?)).or_fail("read", &path)?;
-            // One outside vac's folder may be on a disk that is not mounted.
-            if pin.archive.exists() || !files::folder_of(&pin.archive).exists() {
+            if pin.witness.exists() {
                 dependents.push(Dependent { id: pin.id, base: base.clone(), end: pin.end });
             }
         }
@@ -51,10 +52,15 @@ impl Handle<'_> {
     }
 }
 
-/// For a message: "the fork X", or "the forks X, Y, Z and 2 more".
-pub fn named(dependents: &[Dependent]) -> String {
-    let ids: std::collections::BTreeSet<_> = dependents.iter().map(|dependent| &dependent.id[..]).collect();
+/// For a message: "the fork X", or "the forks X, Y, Z and 2 more". `own` is the id of their base.
+pub fn named(dependents: &[Dependent], own: &str) -> String {
+    let ids: BTreeSet<_> =
+        dependents.iter().map(|dependent| &dependent.id[..]).filter(|id| *id != own).collect();
     let more = if ids.len() > 3 { format!(" and {} more", ids.len() - 3) } else { String::new() };
-    let noun = if ids.len() == 1 { "fork" } else { "forks" };
+    let noun = match ids.len() {
+        0 => return "a later log of the same session".into(),
+        1 => "fork",
+        _ => "forks",
+    };
     format!("the {noun} {}{more}", Vec::from_iter(ids.into_iter().take(3)).join(", "))
 }

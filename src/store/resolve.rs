@@ -2,10 +2,12 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
-use vac_adapters::{OpenFile, modified};
+use vac_adapters::{Beside, OpenFile, Span, modified};
 
 use super::{Filter, Handle, adapters, inventory};
+use crate::draft::Draft;
 use crate::files::real_path;
 use crate::{Category, Error, OrFail, Result, Vac};
 
@@ -79,18 +81,18 @@ fn current<'a>(vac: &'a Vac, mut sessions: Vec<Handle<'a>>, filter: &Filter) -> 
     let mut newest_first: Vec<_> =
         sessions.into_iter().map(|handle| (modified(&handle.location.log), handle)).collect();
     newest_first.sort_by_key(|(written, _)| std::cmp::Reverse(*written));
+    let is_project = |cwd: &String| spellings.iter().any(|project| project == Path::new(cwd));
     let mut best = None;
     for (written, handle) in newest_first {
         // No log was used after it was last written, so the rest cannot win.
         if best.as_ref().is_some_and(|(used, _)| *used >= written) {
             break;
         }
+        if opening_directory(vac, &handle).is_some_and(|cwd| !is_project(&cwd)) {
+            continue;
+        }
         let Ok(session) = handle.load(vac).map(|loaded| loaded.session) else { continue };
-        let is_here = session
-            .last_use
-            .cwd
-            .as_ref()
-            .is_some_and(|cwd| spellings.iter().any(|project| project == Path::new(cwd)));
+        let is_here = session.last_use.cwd.as_ref().is_some_and(is_project);
         let used = session.last_use.time.or(written);
         if is_here
             && !session.sent.is_empty()
@@ -105,4 +107,12 @@ fn current<'a>(vac: &'a Vac, mut sessions: Vec<Handle<'a>>, filter: &Filter) -> 
             .hint("name one from `vac list`, or pass --project-dir")
     };
     best.map(|(_, handle)| handle).ok_or_else(missing)
+}
+
+/// The directory that the start of a large log names, which spares reading the rest.
+fn opening_directory(vac: &Vac, handle: &Handle) -> Option<String> {
+    const OPENING: u64 = 128 << 10;
+    let file = OpenFile::open(&handle.location.log).ok().filter(|file| file.metadata.len() > 4 * OPENING)?;
+    let opening = Draft::join([(Arc::new(file) as _, Span::new(0, OPENING))]);
+    handle.read(vac, opening.as_ref(), &Beside::default()).ok()?.last_use.cwd
 }

@@ -148,6 +148,10 @@ fn a_fork_is_judged_with_its_history_and_edited_without_its_base() {
     assert_eq!(home.vac(&["analyze", &fork.id, "--json"]).json()["by_tool"][0]["calls"], 11);
     let receipt = run(&home, &["prune", "--json"], &fork).succeeds().json()["sessions"][0].take();
     assert!(receipt["tokens_after"].as_f64().unwrap() < 0.72 * receipt["tokens_before"].as_f64().unwrap());
+    assert_eq!(
+        home.vac(&["analyze", &fork.id, "--json"]).json()["title"],
+        "Run step 1 and say what it reports."
+    );
     assert!(home.vac(&["recall", &first_reference(&fork)]).succeeds().stdout.contains("log of step"));
     run(&home, &["undo"], &fork).succeeds();
     assert!([base.read(), fork.read()] == before);
@@ -183,6 +187,27 @@ fn a_base_leaves_only_with_its_forks_and_comes_back_with_them() {
     run(&home, &["archive"], &base).succeeds();
     run(&home, &["restore"], &fork).succeeds();
     assert!(base.path.exists() && home.findings(&fork.id).is_empty());
+}
+
+#[test]
+fn an_archived_fork_outlives_its_base_and_a_move_of_its_archive() {
+    let home = Home::new();
+    let (base, fork) = with_fork(&home);
+    run(&home, &["archive", "--out", "fork.tar.gz"], &fork).succeeds();
+    fs::rename(home.path().join("fork.tar.gz"), home.path().join("moved.tar.gz")).unwrap();
+    assert!(run(&home, &["clean", "--unsent"], &base).succeeds().stdout.contains(&fork.id));
+    fs::remove_file(&base.path).unwrap();
+    run(&home, &["restore", "--from", "moved.tar.gz"], &fork).succeeds();
+    assert_eq!(home.vac(&["analyze", &fork.id, "--json"]).json()["by_tool"][0]["calls"], 11);
+}
+
+#[test]
+fn the_hint_for_a_base_takes_forks_of_forks_too() {
+    let (home, base) = (Home::new(), worked());
+    let fork = base.fork(2);
+    let [base, ..] = [&base, &fork, &fork.fork(3)].map(|thread| thread.save(home.path()));
+    home.shell(run(&home, &["archive"], &base).stderr.split_once("together: ").unwrap().1).succeeds();
+    assert!(home.snapshot(".codex").is_empty());
 }
 
 #[test]
@@ -232,4 +257,13 @@ fn a_reverted_thread_has_one_row_under_the_name_that_it_was_given() {
     let listed = home.vac(&["list", "--json"]).json();
     assert_eq!((ids(&listed), &listed[0]["title"]), (vec![&session.id[..]], &"Named".into()));
     assert_eq!(listed[0]["path"], session.path.to_str().unwrap());
+}
+
+#[test]
+fn a_scheduled_run_passes_over_a_base_whose_fork_is_in_use() {
+    let (home, mut base) = (Home::new(), worked());
+    base.last_used_days_ago(40);
+    let (saved, _) = (base.save(home.path()), base.fork(2).save(home.path()));
+    home.vac(&["schedule", "--run", "--older-than", "30d", "--apply"]).succeeds();
+    assert!(saved.path.exists());
 }

@@ -35,6 +35,18 @@ fn reasoning_that_an_api_asks_for_goes_only_with_its_call() {
 }
 
 #[test]
+fn a_branch_that_shares_an_edited_turn_loses_its_thinking_too() {
+    let (home, mut conversation) = (Home::new(), Pi::new(1));
+    conversation.work(10, 9000);
+    let session = conversation.save(home.path());
+    // The last turn goes on from the eighth, so the ninth is a branch.
+    let parent = |place| format!(r#""parentId":"{}""#, conversation.id_of(place));
+    session.overwrite(session.text().replace(&parent(35), &parent(31)).as_bytes());
+    home.vac(&["prune", &session.id, "--oldest", "30", "--apply"]).succeeds();
+    assert_eq!(session.text().matches("thinkingSignature").count(), 1);
+}
+
+#[test]
 fn pis_own_session_folder_is_searched_and_other_files_in_it_are_not_sessions() {
     let (home, mut conversation) = (Home::new(), Pi::new(1));
     conversation.work(1, 100);

@@ -100,8 +100,8 @@ pub fn remove_calls(record: Value, removal: &Removal, out: &mut Rewrite) {
 struct Tail {
     time: Vec<u8>,
     next_ordinal: Option<u64>,
-    /// Its payload, if it is an estimate of vac's.
-    estimate: Option<Span>,
+    /// If it ends a turn: where it starts, and its ordinal.
+    turn_end: Option<(u64, Span)>,
 }
 
 fn tail(log: &dyn Source) -> io::Result<(Span, Tail)> {
@@ -110,7 +110,7 @@ fn tail(log: &dyn Source) -> io::Result<(Span, Tail)> {
         is_record(record).then(|| Tail {
             time: time.raw().into(),
             next_ordinal: ordinal.exists().then(|| ordinal.count().saturating_add(1)),
-            estimate: payload.get(STARTING_TOKENS).exists().then(|| payload.span()),
+            turn_end: (payload.get("type") == "task_complete").then(|| (record.span().start, ordinal.span())),
         })
     })?;
     last.ok_or_else(|| io::Error::other("the log holds no record"))
@@ -136,12 +136,31 @@ fn estimate(target: &Target, size: Context) -> io::Result<Option<Vec<u8>>> {
 
 pub fn resize(target: &Target, size: Context, out: &mut Rewrite) -> io::Result<()> {
     let Some(payload) = estimate(target, size)? else { return Ok(()) };
-    match tail(target.log)? {
-        (_, Tail { estimate: Some(old), .. }) => out.replace(old, payload),
-        (last, tail) => out.insert(
-            last.end,
-            [b"\n", &line(&tail.time, tail.next_ordinal, "event_msg", &payload)[..]].concat(),
-        ),
+    let newest_item = target.session.items.iter().map(|item| item.line).max();
+    let own = target
+        .session
+        .usage_line
+        .filter(|line| line.start >= target.beside.inherited && Some(*line) > newest_item);
+    let old = own.map(|line| {
+        with_record(target.log, line, |record| {
+            Some(record.get("payload"))
+                .filter(|payload| payload.get(STARTING_TOKENS).exists())
+                .map(Value::span)
+        })
+    });
+    if let Some(old) = old.transpose()?.flatten() {
+        out.replace(old, payload);
+        return Ok(());
+    }
+    let (last, Tail { time, next_ordinal, turn_end }) = tail(target.log)?;
+    let event = |ordinal| line(&time, ordinal, "event_msg", &payload);
+    match turn_end {
+        // A fork at the newest turn leaves out whatever follows its end.
+        Some((start, ordinal)) => {
+            out.insert(start, [&event(next_ordinal.map(|next| next - 1))[..], b"\n"].concat());
+            next_ordinal.iter().for_each(|next| out.replace(ordinal, next.to_string()));
+        }
+        None => out.insert(last.end, [b"\n", &event(next_ordinal)[..]].concat()),
     }
     Ok(())
 }

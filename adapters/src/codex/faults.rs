@@ -64,7 +64,7 @@ pub fn lost_base(header: Value, inherited: u64, ordinals: &Ordinals) -> Option<F
     let base = base.text()?;
     let overshoots = ordinals.last[0].is_some_and(|last| last >= end.count());
     (inherited == 0 || overshoots).then(|| {
-        let detail = format!("its earlier history is in the log {base}, which is gone or has been rewritten");
+        let detail = format!("its earlier history is in the log {base}, and that or one of its own bases is gone or has been rewritten");
         Fault::new(Code::MissingBase, Severity::Error, 0, detail, Rewrite::default())
     })
 }

@@ -5,7 +5,7 @@ use memchr::memmem;
 use crate::calls::{Block, is_dialogue_tool};
 use crate::json::Value;
 use crate::media::Media;
-use crate::{Item, Kind, Session, Span, context, key, model};
+use crate::{Item, Kind, Session, Span, context, key};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -164,10 +164,7 @@ fn message(session: &mut Session, line: Span, item: Value) -> Role {
         () if is_typed || !(kinds.exists() || opens(text, &PREAMBLE)) => Kind::Prompt,
         () => Kind::Notice,
     });
-    let prompt = session.items[first..].iter().find(|item| item.kind == Kind::Prompt);
-    if session.title.is_none() {
-        session.title = prompt.and_then(|prompt| model::title(item.find(prompt.span)));
-    }
-    let is_prompt = prompt.is_some() || session.items[first..].iter().any(|item| item.media.is_some());
+    let is_prompt =
+        session.items[first..].iter().any(|item| item.kind == Kind::Prompt || item.media.is_some());
     if is_prompt { Role::Prompt } else { Role::Other }
 }

@@ -1,15 +1,17 @@
 //! Codex: a JSONL "rollout" for each thread. A fork or a revert starts a new one, which takes its
 //! history from the start of another, by byte offset.
 
-mod cache;
+mod databases;
 mod display;
 mod edit;
 mod faults;
 mod history;
 mod items;
 mod lock;
+mod offsets;
 mod read;
 mod store;
+mod threads;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -45,6 +47,10 @@ impl Codex {
     pub fn new(host: &Host) -> Self {
         let sqlite_home = host.path("CODEX_SQLITE_HOME");
         Self { stores: Default::default(), locks: Default::default(), sqlite_home }
+    }
+
+    fn databases(&self, family: &str, location: &Location) -> io::Result<Vec<PathBuf>> {
+        databases::find(family, &location.root, self.sqlite_home.as_deref())
     }
 }
 
@@ -144,21 +150,31 @@ impl Adapter for Codex {
     }
 
     fn check_index(&self, location: &Location) -> io::Result<()> {
-        cache::databases(&location.root, self.sqlite_home.as_deref())?
-            .iter()
-            .try_for_each(|path| cache::check(path))
+        self.databases(offsets::FAMILY, location)?.iter().try_for_each(|path| offsets::check(path))
     }
 
     fn clear_index(&self, location: &Location, unchanged: u64) -> io::Result<()> {
         let Some(name) = Name::of(&location.log) else { return Ok(()) };
-        let databases = cache::databases(&location.root, self.sqlite_home.as_deref())?;
+        let databases = self.databases(offsets::FAMILY, location)?;
         if databases.is_empty() {
             return Ok(());
         }
         // A fork shows its inherited turns from the rows of its base, so those stay.
         let (log, keep) = (OpenFile::log(&location.log)?, self.stores.last_fork_point(location)?);
-        let holds = |mark: cache::Mark| mark.offset <= unchanged && mark.is_in(&log);
-        databases.iter().try_for_each(|path| cache::rewind(path, name.rollout, keep, holds))
+        let holds = |mark: offsets::Mark| mark.offset <= unchanged && mark.is_in(&log);
+        databases.iter().try_for_each(|path| offsets::rewind(path, name.rollout, keep, holds))
+    }
+
+    fn readmit(&self, restored: &Location) -> io::Result<()> {
+        let logs =
+            self.stores.paths(restored, true).into_iter().map(|log| Location { log, ..restored.clone() });
+        let logs: Vec<_> = logs.collect();
+        // Offsets in a schema that vac does not know stay as they are.
+        if self.check_index(restored).is_ok() {
+            logs.iter().try_for_each(|log| self.clear_index(log, u64::MAX))?;
+        }
+        let Some(newest) = logs.first() else { return Ok(()) };
+        self.databases(threads::FAMILY, restored)?.iter().try_for_each(|path| threads::point_at(path, newest))
     }
 
     fn fork(&self, target: &Target) -> io::Result<Fork> {
@@ -171,7 +187,7 @@ impl Adapter for Codex {
     }
 
     fn paths(&self, location: &Location) -> Vec<PathBuf> {
-        self.stores.paths(location)
+        self.stores.paths(location, false)
     }
 
     fn owns(&self, id: &str, relative: &Path) -> bool {

@@ -9,9 +9,9 @@ use super::store::Header;
 use super::{COPY_TITLE, STARTING_TOKENS, display, is_record};
 use crate::context::{self, Reading};
 use crate::json::Value;
-use crate::lines::{Line, for_each_record};
+use crate::lines::{Line, for_each_record, with_record};
 use crate::media::split_data_url;
-use crate::{Bulk, BulkKind, Context, Item, Location, Reach, Source, Span, model, note, salvage};
+use crate::{Bulk, BulkKind, Context, Kind, Location, Reach, Source, Span, model, note, salvage};
 
 const USUAL_WINDOW: u64 = 258_400;
 const SMALL_OUTPUT_LIMIT: u32 = 12_000;
@@ -77,6 +77,11 @@ pub fn read(location: &Location, log: &dyn Source, inherited: u64) -> io::Result
     let pairing = faults::pairing(&replay.history, &strays, &replay.ordinals, log)?;
     let session = &mut replay.history.session;
     session.faults.extend(pairing);
+    let first_prompt =
+        session.items.iter().filter(|item| item.kind == Kind::Prompt).map(|item| item.span).min();
+    if let Some(span) = first_prompt.filter(|_| session.title.is_none()) {
+        session.title = with_record(log, span, model::title)?;
+    }
     if !replay.has_header && log.size() > inherited {
         let fault = faults::no_header(location, session, inherited, replay.wreck.take(), &replay.ordinals);
         session.faults.push(fault);
@@ -98,7 +103,7 @@ pub fn read(location: &Location, log: &dyn Source, inherited: u64) -> io::Result
         .items
         .iter_mut()
         .filter(|item| item.line.start < inherited && !item.is_sent())
-        .for_each(Item::leave);
+        .for_each(|item| item.fixed = true);
     Ok(history)
 }
 
@@ -165,7 +170,7 @@ impl Replay {
         let [cwd, version, title] = payload.pick(["cwd", "cli_version", COPY_TITLE]);
         (session.last_use.cwd, session.last_use.client_version) =
             (cwd.text().map(Into::into), version.text().map(Into::into));
-        session.title = model::title(title).or(session.title.take());
+        session.title = model::title(title);
         session.parent = Header::parse(line.bytes).parent;
         let fault =
             faults::unknown_mode(payload).or_else(|| faults::lost_base(payload, self.start, &self.ordinals));

@@ -4,10 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use memchr::memmem;
 
-use super::cache::Mark;
+use super::offsets::Mark;
 use crate::file::first_line;
 use crate::json::Value;
 use crate::lines::{for_each_record, rfind_line, string_after, value_after, with_object, without_bom};
@@ -127,8 +127,8 @@ impl Stores {
     }
 
     /// The newest first.
-    pub fn paths(&self, location: &Location) -> Vec<PathBuf> {
-        let listing = self.listing(&location.root, false);
+    pub fn paths(&self, location: &Location, fresh: bool) -> Vec<PathBuf> {
+        let listing = self.listing(&location.root, fresh);
         let files = listing.threads.get(&location.id).into_iter().flatten().rev();
         files.filter(|path| path.symlink_metadata().is_ok()).cloned().collect()
     }
@@ -209,11 +209,17 @@ impl Stores {
 
     pub fn dependents(&self, location: &Location, fresh: bool) -> io::Result<Vec<Dependent>> {
         let (listing, mut dependents) = (self.listing(&location.root, fresh), Vec::new());
-        for log in listing.threads.get(&location.id).into_iter().flatten() {
-            let base = identity(&Location { log: log.clone(), ..location.clone() });
-            dependents.extend(self.continuations(&listing, log)?.iter().filter_map(|(path, end)| {
-                Some(Dependent { id: Name::of(path)?.thread.into(), base: base.clone(), end: end.offset })
-            }));
+        let (mut unvisited, mut seen) =
+            (vec![location.id.clone()], HashSet::from_iter([location.id.clone()]));
+        while let Some(thread) = unvisited.pop() {
+            for log in listing.threads.get(&thread).into_iter().flatten() {
+                let base = identity(&Location { log: log.clone(), ..location.clone() });
+                for (path, end) in self.continuations(&listing, log)? {
+                    let id = Name::of(&path).map_or("", |name| name.thread).to_owned();
+                    unvisited.extend(seen.insert(id.clone()).then(|| id.clone()));
+                    dependents.push(Dependent { id, base: base.clone(), end: end.offset });
+                }
+            }
         }
         Ok(dependents)
     }
@@ -271,12 +277,16 @@ pub fn identity(location: &Location) -> PathBuf {
         .map_or(location.log.clone(), |name| location.root.join(format!("rollout-{}", name.rollout)))
 }
 
+pub fn is_archived(location: &Location) -> bool {
+    location.log.starts_with(location.root.join(FOLDERS[1]))
+}
+
 /// A new thread among the active ones, filed under the same day.
 pub fn new_beside(from: &Location) -> Location {
     let id = uuid::Uuid::new_v4().to_string();
     let time = Name::of(&from.log).map_or("1970-01-01T00-00-00", |name| name.time);
     let name = format!("rollout-{time}-{id}.jsonl");
-    let log = match from.log.starts_with(from.root.join(FOLDERS[1])) {
+    let log = match is_archived(from) {
         true => {
             from.root.join(FOLDERS[0]).join(time.split(['-', 'T']).take(3).collect::<PathBuf>()).join(name)
         }

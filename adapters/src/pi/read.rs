@@ -76,6 +76,7 @@ pub fn read(location: &Location, log: &dyn Source) -> io::Result<Replay> {
     let newest = chain.path.iter().rfind(is_news).copied();
     session.refusal = failure.filter(|(at, _)| Some(*at) == newest).map(|(_, refusal)| refusal);
     (session.size, session.title) = (log.size(), name.or(session.title));
+    session.has_live_branches = true;
     session.context = size(&session, &all, &chain, &sent, &model);
     Ok(Replay { session, all, live, messages })
 }

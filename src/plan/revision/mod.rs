@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use vac_adapters::{
-    Beside, Code, Context, Dependent, Intent, Item, OpenFile, Openness, Rewrite, Session, Source, Span,
-    Target, calls, counted, intent,
+    Beside, Code, Context, Dependent, Intent, Item, OpenFile, Openness, Reach, Rewrite, Session, Source,
+    Span, Target, calls, counted, intent,
 };
 
 use super::NewSession;
@@ -221,7 +221,14 @@ impl<'a> Revision<'a> {
             };
             item.is_bound_thinking() && self.undoing.as_ref().is_none_or(is_newer)
         };
-        let stale = self.session.sent_items().skip(from).filter(|(_, item)| is_stale(item));
+        let mut later = self.session.sent_items().skip(from).peekable();
+        // A branch that was written after the change may go on from it.
+        let changed = later.peek().map(|(_, item)| item.line).filter(|_| self.session.has_live_branches);
+        let is_on_branch = |(_, item): &(_, &Item)| {
+            item.reach == Reach::Detached && changed.is_some_and(|line| item.line > line)
+        };
+        let branches = self.session.items.iter().enumerate().filter(is_on_branch);
+        let stale = later.chain(branches).filter(|(_, item)| is_stale(item));
         let intents: Vec<_> = stale.map(|(id, _)| Intent::DropThinking(id)).collect();
         let blocks = counted(intents.len(), "thinking block");
         self.changes

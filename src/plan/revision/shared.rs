@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use vac_adapters::note::Reference;
-use vac_adapters::{Item, Source, Span, Splice};
+use vac_adapters::{Source, Span, Splice};
 
 use super::Revision;
 use crate::draft::Draft;
@@ -16,7 +16,7 @@ impl Revision<'_> {
     /// Where no byte can go, editing what is not sent would gain nothing.
     pub(super) fn leave_unsent(&mut self) {
         if !self.dependents.is_empty() {
-            self.session.items.iter_mut().filter(|item| !item.is_sent()).for_each(Item::leave);
+            self.session.items.iter_mut().filter(|item| !item.is_sent()).for_each(|item| item.fixed = true);
             self.session.bulk.clear();
         }
     }
@@ -26,26 +26,37 @@ impl Revision<'_> {
         let (was, is) = (self.start.beside.inherited, self.beside.inherited);
         let edited = self.draft.rebased(self.own.clone(), Span::new(is, self.draft.size()), -(was as i64));
         let changes_base = was > 0 && self.draft.in_base(Span::new(0, is)) != Some(Span::new(0, was));
-        let forks = dependents::named(&self.dependents);
-        let own = match self.dependents.iter().map(|dependent| dependent.end).max() {
-            Some(end) if self.undoing.is_some() && edited.unchanged_prefix() < end => {
-                let message =
-                    format!("refused: since that edit, {forks} has come to read this log by byte offset");
-                return Err(Error::new(Category::Refused, message)
-                    .unchanged()
-                    .hint("`vac recall` still prints what the stubs replaced"));
+        let (id, is_seen) = (&self.source.location.id, self.first_change().is_some());
+        if self.undoing.is_some() {
+            self.dependents.retain(|dependent| dependent.end > edited.unchanged_prefix());
+            if self.dependents.is_empty() {
+                return Ok(edited);
             }
-            _ if self.undoing.is_some() => return Ok(edited),
-            Some(_) => {
-                self.remarks.push(format!(
-                    "No disk is freed, and no byte of the log moves: {forks} takes its history from it by byte offset. Context is freed by appending."
-                ));
-                Draft::new(self.own.clone())
-            }
-            None if changes_base => edited,
-            None => return Ok(edited),
+            let forks = dependents::named(&self.dependents, id);
+            let error = Error::new(
+                Category::Refused,
+                format!("refused: it would move bytes that are the history of {forks}"),
+            );
+            return Err(error.unchanged().hint("`vac recall` still prints what the stubs replaced"));
+        }
+        if self.is_copy() && was > 0 && !self.draft.is_unchanged() {
+            self.remarks.push(
+                "The copy shows its earliest turns from the same logs as the original, so it needs them too."
+                    .into(),
+            );
+        }
+        let own = if !self.dependents.is_empty() {
+            let forks = dependents::named(&self.dependents, id);
+            let how = if is_seen { " The new context is appended." } else { "" };
+            self.remarks.push(format!("No disk is freed: this log is the history of {forks}, by byte offset, so no byte of it may move.{how}"));
+            Draft::new(self.own.clone())
+        } else if changes_base {
+            self.remarks.push("The log grows: its earlier turns lie in another log, which stays as it is, so the new context is appended.".into());
+            edited
+        } else {
+            return Ok(edited);
         };
-        let own = if self.first_change().is_some() { self.restated(own)? } else { own };
+        let own = if is_seen { self.restated(own)? } else { own };
         self.replace_own(own.clone())?;
         Ok(own)
     }

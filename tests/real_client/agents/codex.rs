@@ -260,3 +260,36 @@ fn a_snapshot_does_not_send_more_of_an_output_than_its_line_did() {
     let after = agent.peek(&base).accepted().text().len();
     assert!(after < before, "{before} {after}");
 }
+
+#[test]
+#[ignore = "needs the clients"]
+fn a_fork_at_the_newest_turn_knows_the_new_size() {
+    let agent = Agent::new(Format::Codex);
+    let (base, dialogue) = worked(&agent, FULL);
+    agent.apply(&base, &["prune"]);
+    let mut server = Server::start(&agent);
+    let turn = server.turns(&base)[0]["id"].take();
+    server.ask("thread/fork", json!({ "threadId": base.id, "lastTurnId": turn, "excludeTurns": true }));
+    drop(server);
+    agent.peek(&newest_log(&agent, &[&base])).holding(&dialogue);
+}
+
+#[test]
+#[ignore = "needs the clients"]
+fn an_older_version_resumes_although_codex_has_moved_the_thread_since() {
+    for has_reverted in [true, false] {
+        let agent = Agent::new(Format::Codex);
+        let (session, dialogue) = worked(&agent, Answer::PLAIN);
+        agent.apply(&session, &["archive", "--keep-originals", "--out", "old.tar.gz"]);
+        let mut server = Server::start(&agent);
+        let turn = server.turns(&session)[0]["id"].take();
+        match has_reverted {
+            true => server.ask("thread/revert", json!({ "threadId": session.id, "beforeTurnId": turn })),
+            false => server.ask("thread/archive", json!({ "threadId": session.id })),
+        };
+        drop(server);
+        agent.apply(&session, &["archive"]);
+        agent.apply(&session, &["restore", "--from", "old.tar.gz"]);
+        agent.peek(&session).holding(&dialogue);
+    }
+}

@@ -1,41 +1,21 @@
 //! The database in which Codex notes byte offsets into each rollout. It rebuilds missing rows.
 
 use std::io;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, TransactionBehavior};
 
+use super::databases::{self, failure};
 use crate::lines::{rfind_line, with_object};
-use crate::{Discovery, Source, Span};
+use crate::{Source, Span};
 
+pub const FAMILY: &str = "thread_history_";
 const KNOWN_NAME: &str = "thread_history_1.sqlite";
 const NEWEST_MIGRATION: i64 = 10;
 const STATE: &str = "thread_history_projection_state";
 const TABLES: [&str; 3] = ["thread_items", "thread_turns", STATE];
 /// A trigger on [`STATE`] clears the second.
 const OTHER_TABLES: [&str; 2] = ["_sqlx_migrations", "thread_realtime_items"];
-
-/// In every place where this home may keep one.
-pub fn databases(root: &Path, sqlite_home: Option<&Path>) -> io::Result<Vec<PathBuf>> {
-    let config = std::fs::read_to_string(root.join("config.toml")).unwrap_or_default();
-    let config = config.parse::<toml_edit::DocumentMut>().ok();
-    let configured = config.as_ref().and_then(|config| config.get("sqlite_home")?.as_str()).map(|path| {
-        // The default home is `~/.codex`.
-        path.strip_prefix("~/").map_or(root.join(path), |below| root.with_file_name(below))
-    });
-    let (mut found, mut paths) = (Discovery::default(), Vec::new());
-    for folder in [Some(root), sqlite_home, configured.as_deref()].into_iter().flatten() {
-        let names = found.entries(folder).into_iter().map(|(name, _)| name);
-        let names = names.filter(|name| name.starts_with("thread_history_") && name.ends_with(".sqlite"));
-        paths.extend(names.map(|name| folder.join(name)));
-    }
-    found.unreadable.pop().map_or(Ok(paths), |(_, error)| Err(error))
-}
-
-fn failure(path: &Path) -> impl Fn(rusqlite::Error) -> io::Error {
-    move |error| io::Error::other(format!("Codex's database {} cannot be used: {error}", path.display()))
-}
 
 /// What is new to vac in this database.
 fn novelty(database: &Connection) -> rusqlite::Result<Option<String>> {
@@ -54,8 +34,7 @@ fn novelty(database: &Connection) -> rusqlite::Result<Option<String>> {
             return Ok(Some(format!("it has no `{table}.{column}`")));
         }
     }
-    let newest = database.query_row("SELECT max(version) FROM _sqlx_migrations", [], |row| row.get(0));
-    let newest: i64 = newest.unwrap_or_default();
+    let newest = databases::version(database);
     Ok((newest > NEWEST_MIGRATION).then(|| format!("its schema has version {newest}")))
 }
 
@@ -96,9 +75,7 @@ pub fn rewind(
     keep: Option<Mark>,
     holds: impl Fn(Mark) -> bool,
 ) -> io::Result<()> {
-    let mut database =
-        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(failure(path))?;
-    database.busy_timeout(Duration::from_secs(10)).map_err(failure(path))?;
+    let mut database = databases::open(path)?;
     refuse_unknown(path, &database)?;
     let mut rewind = || {
         let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
