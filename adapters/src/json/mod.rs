@@ -2,7 +2,9 @@
 //!
 //! Lone surrogate escapes and invalid UTF-8 are valid here, and the last of two equal keys wins.
 
+mod block;
 mod fields;
+mod quoted;
 mod scan;
 mod text;
 mod value;

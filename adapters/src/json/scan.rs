@@ -1,10 +1,9 @@
 //! One validating pass that indexes every value of a document.
 
-use wide::u8x32;
-
+use super::block::{BLOCK, is, is_digit, load};
+use super::quoted::closing_quote;
 use super::value::{Document, Node, Type};
 
-const BLOCK: usize = 32;
 /// The index takes 20 bytes for each.
 pub const MAX_VALUES: usize = 10_000_000;
 
@@ -123,75 +122,9 @@ impl Scanner {
 
     #[inline(always)]
     fn string(&mut self, bytes: &[u8], start: usize) -> Option<usize> {
-        let mut escapes = 0;
-        let mut at = start + 1;
-        loop {
-            let block = load(bytes, at);
-            let control = block.min(u8x32::splat(0x1f)).simd_eq(block);
-            let mut special = u64::from((is(block, b'"') | is(block, b'\\') | control).to_bitmask());
-            let mut next = at + BLOCK;
-            while special != 0 {
-                let bit = special.trailing_zeros() as usize;
-                match *bytes.get(at + bit)? {
-                    b'"' => return Some(self.leaf(Type::String, start, at + bit + 1, escapes)),
-                    b'\\' => escapes |= escape(bytes, at + bit + 1)?,
-                    _ => return None,
-                }
-                special &= !(0b11 << bit);
-                if bit == BLOCK - 1 {
-                    next += 1;
-                }
-            }
-            at = next;
-        }
+        let (quote, escapes) = closing_quote(bytes, start + 1)?;
+        Some(self.leaf(Type::String, start, quote + 1, escapes))
     }
-}
-
-/// Validates the escape whose letter is at `at`, and says which kind it is.
-#[inline(always)]
-fn escape(bytes: &[u8], at: usize) -> Option<u32> {
-    const SIMPLE: [bool; 256] = {
-        let mut table = [false; 256];
-        let letters = b"\"\\/bfnrt";
-        let mut i = 0;
-        while i < letters.len() {
-            table[letters[i] as usize] = true;
-            i += 1;
-        }
-        table
-    };
-    let letter = *bytes.get(at)?;
-    if SIMPLE[usize::from(letter)] {
-        return Some(Node::ESCAPED);
-    }
-    let digits = bytes.get(at + 1..at + 5)?;
-    let surrogate = if digits[0] | 0x20 == b'd' { Node::MAY_HOLD_SURROGATE } else { 0 };
-    (letter == b'u' && digits.iter().all(u8::is_ascii_hexdigit)).then_some(Node::ESCAPED | surrogate)
-}
-
-/// The block at `at`. Past the end it holds NULs, which no JSON value accepts.
-#[inline(always)]
-fn load(bytes: &[u8], at: usize) -> u8x32 {
-    let rest = bytes.get(at..).unwrap_or_default();
-    match rest.first_chunk::<BLOCK>() {
-        Some(block) => u8x32::new(*block),
-        None => {
-            let mut block = [0; BLOCK];
-            block[..rest.len()].copy_from_slice(rest);
-            u8x32::new(block)
-        }
-    }
-}
-
-#[inline(always)]
-fn is(block: u8x32, byte: u8) -> u8x32 {
-    block.simd_eq(u8x32::splat(byte))
-}
-
-#[inline(always)]
-fn is_digit(block: u8x32) -> u8x32 {
-    let value = block - u8x32::splat(b'0');
-    value.min(u8x32::splat(9)).simd_eq(value)
 }
 
 #[inline(always)]

@@ -56,6 +56,20 @@ proptest! {
         let valid = serde_json::from_slice::<IgnoredAny>(&bytes).is_ok();
         prop_assert_eq!(Scanner::default().scan(&bytes, 0).is_some(), valid);
     }
+
+    #[test]
+    fn a_string_ends_where_serde_json_ends_it(
+        inner in r#"(a{1,70}|(\\\\){1,40}|\\["/bfnrt]|\\u00e9){0,12}"#,
+        rest in r#"(\\|\\x|\\u00|\\\n|\t)?n{0,3}"(\\x|\n|")?"#,
+    ) {
+        let text = format!("\"{inner}{rest}");
+        let mut theirs = serde_json::Deserializer::from_str(&text).into_iter::<String>();
+        let theirs = theirs.next().unwrap().ok().map(|string| (string, theirs.byte_offset()));
+        let mut scanner = Scanner::default();
+        let ours = scanner.scan_prefix(text.as_bytes(), 0);
+        let ours = ours.map(|found| (found.root().text().unwrap().into_owned(), found.root().raw().len()));
+        prop_assert_eq!(ours, theirs);
+    }
 }
 
 #[test]

@@ -31,7 +31,7 @@ pub fn decode(json: &[u8]) -> Cow<'_, str> {
 /// Decodes what stands between a string's quotes. What is not Unicode becomes U+FFFD, as it does
 /// in the clients.
 pub fn unescape(inner: &[u8]) -> Cow<'_, str> {
-    let lossy = String::from_utf8_lossy(inner);
+    let lossy = simdutf8::basic::from_utf8(inner).map_or_else(|_| String::from_utf8_lossy(inner), Cow::from);
     if memchr(b'\\', inner).is_none() {
         return lossy;
     }
