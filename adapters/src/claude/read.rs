@@ -13,7 +13,7 @@ use crate::lines::for_each_record;
 use crate::{Code, Context, Fault, Kind, Reach, Rewrite, Session, Severity, Source};
 
 pub fn read(log: &dyn Source) -> io::Result<Session> {
-    let mut transcript = Transcript::default();
+    let mut transcript = Transcript::with_room_for(log.size());
     for_each_record(log, |line, record| transcript.add(line, record))?;
 
     let chain = Chain::resolve(&transcript);

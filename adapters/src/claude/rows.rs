@@ -122,6 +122,15 @@ fn remember(slot: &mut String, value: Value) {
 }
 
 impl Transcript {
+    /// Room that stays untouched takes no memory, while a list that grows leaves its old copies behind.
+    pub fn with_room_for(log_bytes: u64) -> Self {
+        let (mut transcript, rows) = (Self::default(), (log_bytes / 2000).min(250_000) as usize);
+        transcript.rows.reserve(rows);
+        transcript.session.items.reserve(rows);
+        transcript.session.calls.reserve(rows / 2);
+        transcript
+    }
+
     pub fn add(&mut self, line: Line, record: Option<Value>) {
         let Some(record) = record else {
             let has_link = memchr::memmem::find(line.bytes, b"\"parentUuid\"").is_some();
