@@ -366,6 +366,39 @@ fn odd_lines_stop_nothing_and_pass_through_unchanged() {
 }
 
 #[test]
+fn a_log_saved_as_utf_16_is_refused_by_that_name() {
+    for_each_format(|_, home, mut conversation| {
+        conversation.work(3, 9000);
+        let session = conversation.save(home.path());
+        let text = format!("\u{feff}{}", session.text());
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let saved: Vec<_> = text.encode_utf16().flat_map(to_bytes).collect();
+            session.overwrite(&saved);
+            assert!(
+                home.vac(&["repair", &session.id, "--apply"]).exits(1).stderr.contains("saved as UTF-16")
+            );
+            assert_eq!(session.read(), saved);
+        }
+    });
+}
+
+#[test]
+fn line_ends_of_cr_alone_are_named_and_repaired() {
+    for_each_format(|_, home, mut conversation| {
+        conversation.work(3, 9000);
+        let session = conversation.save(home.path());
+        let clean = session.text();
+        session.overwrite(clean.replace('\n', "\r").as_bytes());
+        assert!(home.vac(&["doctor", &session.id]).exits(4).stdout.contains("line ends of CR alone"));
+        let repaired = home.vac(&["repair", &session.id, "--apply"]).succeeds();
+        let context = repaired.stdout.lines().find(|line| line.trim().starts_with("context")).unwrap();
+        assert!(context.ends_with("tokens"), "{context}");
+        assert!(session.text().starts_with(clean.lines().next().unwrap()));
+        home.vac(&["doctor", &session.id]).succeeds();
+    });
+}
+
+#[test]
 fn archive_and_restore_give_back_every_file_with_undo_on_another_machine() {
     for_each_format(|_, home, mut conversation| {
         conversation.work(10, 9000);

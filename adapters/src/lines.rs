@@ -10,6 +10,8 @@ use crate::source::{Source, Span};
 const CHUNK: usize = 128 << 10;
 const MAX_LINE: usize = 512 << 20;
 const BOM: &[u8] = b"\xef\xbb\xbf";
+/// Each of its lines would pass for damage, which `repair` removes.
+const UTF_16: [&[u8]; 2] = [b"\xff\xfe{\0", b"\xfe\xff\0{"];
 
 /// One line, without its newline and without a leading byte order mark.
 #[derive(Clone, Copy)]
@@ -37,6 +39,9 @@ pub fn for_each_record(log: &dyn Source, mut visit: impl FnMut(Line, Option<Valu
     let mut number = 0;
     let mut emit = |whole: &[u8], end: u64, terminated: bool| {
         number += 1;
+        if number == 1 && UTF_16.iter().any(|opening| whole.starts_with(opening)) {
+            return Err(io::Error::other("it is saved as UTF-16; save it as UTF-8, as the agent does"));
+        }
         let bytes = without_bom(whole);
         if !bytes.trim_ascii_start().is_empty() {
             let span = Span::new(end - bytes.len() as u64, end);

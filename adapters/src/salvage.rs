@@ -52,7 +52,9 @@ pub(crate) fn diagnose(line: Line, is_record: fn(Value) -> bool) -> Fault {
     if has_nuls {
         Fault::new(Code::NulBytes, Severity::Error, line.number, format!("NUL bytes hide {rows}"), mend)
     } else {
-        Fault::new(Code::GluedRows, Severity::Error, line.number, format!("a glued line hides {rows}"), mend)
+        let is_cr_only = memmem::find(line.bytes, b"}\r{").is_some();
+        let cause = if is_cr_only { "line ends of CR alone hide" } else { "a glued line hides" };
+        Fault::new(Code::GluedRows, Severity::Error, line.number, format!("{cause} {rows}"), mend)
     }
 }
 

@@ -97,9 +97,10 @@ impl Outcome {
 
 fn change(before: u64, after: u64) -> String {
     match before.cmp(&after) {
-        std::cmp::Ordering::Equal => "(no change)".into(),
-        std::cmp::Ordering::Greater => format!("(-{}%)", text::percent(before - after, before)),
-        std::cmp::Ordering::Less => format!("(+{}%)", text::percent(after - before, before)),
+        std::cmp::Ordering::Equal => " (no change)".into(),
+        std::cmp::Ordering::Greater => format!(" (-{}%)", text::percent(before - after, before)),
+        std::cmp::Ordering::Less if before == 0 => String::new(),
+        std::cmp::Ordering::Less => format!(" (+{}%)", text::percent(after - before, before)),
     }
 }
 
@@ -135,11 +136,11 @@ pub fn render_one(outcome: &Outcome, applied: bool, out: &mut Output) {
             text::context(sizes.tokens_after, outcome.estimated.1),
         );
         out.line(format!(
-            "\n  context  {before} → {after} tokens {}",
+            "\n  context  {before} → {after} tokens{}",
             change(sizes.tokens_before, sizes.tokens_after)
         ));
         out.line(format!(
-            "  log      {} → {} {}",
+            "  log      {} → {}{}",
             text::bytes(sizes.bytes_before),
             text::bytes(sizes.bytes_after),
             change(sizes.bytes_before, sizes.bytes_after)
@@ -198,7 +199,7 @@ pub fn render_all(document: &Document<Outcome>, considered: usize, out: &mut Out
             |size: fn(&Sizes) -> u64| outcomes.iter().map(|outcome| size(&outcome.sizes)).sum::<u64>();
         let (before, after) = (total(|sizes| sizes.bytes_before), total(|sizes| sizes.bytes_after));
         out.line(format!(
-            "  logs  {} → {} {}",
+            "  logs  {} → {}{}",
             text::bytes(before),
             text::bytes(after),
             change(before, after)
