@@ -59,10 +59,12 @@ impl Home {
         path
     }
 
-    /// Every file under `relative`, for comparing before and after.
+    /// Every file under `relative`, for comparing before and after. Whether a report has filled the
+    /// cache depends on the clock, so that folder counts only where it is the one asked for.
     pub fn snapshot(&self, relative: impl AsRef<Path>) -> BTreeMap<PathBuf, Vec<u8>> {
         WalkDir::new(self.root.join(relative))
             .into_iter()
+            .filter_entry(|entry| entry.depth() == 0 || entry.path() != self.data().join("cache"))
             .map(Result::unwrap)
             .filter(|entry| entry.file_type().is_file())
             .map(|entry| {
