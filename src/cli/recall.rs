@@ -1,5 +1,5 @@
 use std::io::{IsTerminal, Write};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
 use regex_lite::Regex;
@@ -14,6 +14,9 @@ use super::output::Output;
 
 /// Without a cap, one recall would fill the context again.
 const DEFAULT_CHARS: usize = 8000;
+/// Of a longer line, such as minified JSON, a search shows only what is near each match.
+const LONG_LINE_BYTES: usize = 2000;
+const NEARBY_CHARS: usize = 200;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,10 +61,9 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
         .zip(1..)
         .filter(|(_, number)| args.lines.as_ref().is_none_or(|lines| lines.contains(number)));
     let chosen: String = match &args.grep {
-        Some(pattern) => numbered
-            .filter(|(line, _)| pattern.is_match(line.trim_end_matches(['\r', '\n'])))
-            .map(|(line, number)| format!("{number}:{line}"))
-            .collect(),
+        Some(pattern) => {
+            numbered.map(|(line, number)| matches_in(line, number, pattern, args.full)).collect()
+        }
         None => numbered.map(|(line, _)| line).collect(),
     };
     if args.out.is_some() {
@@ -92,6 +94,30 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
         out.note(format!("none of its {lines} lines matches"));
     }
     Ok(Exit::Done)
+}
+
+fn matches_in(line: &str, number: usize, pattern: &Regex, full: bool) -> String {
+    let text = line.trim_end_matches(['\r', '\n']);
+    if full || text.len() <= LONG_LINE_BYTES {
+        return if pattern.is_match(text) { format!("{number}:{line}") } else { String::new() };
+    }
+    let mut parts: Vec<Range<usize>> = Vec::new();
+    for found in pattern.find_iter(text) {
+        let start = text[..found.start()].char_indices().nth_back(NEARBY_CHARS - 1).map_or(0, |(at, _)| at);
+        let end = text[found.end()..]
+            .char_indices()
+            .nth(NEARBY_CHARS)
+            .map_or(text.len(), |(at, _)| found.end() + at);
+        match parts.last_mut() {
+            Some(last) if last.end >= start => last.end = end,
+            _ => parts.push(start..end),
+        }
+    }
+    let gap = |is_cut| if is_cut { "…" } else { "" };
+    let show = |part: Range<usize>| {
+        format!("{number}:{}{}{}\n", gap(part.start > 0), &text[part.clone()], gap(part.end < text.len()))
+    };
+    parts.into_iter().map(show).collect()
 }
 
 fn save(

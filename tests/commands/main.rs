@@ -13,6 +13,7 @@ mod jev;
 mod open_sessions;
 mod other_agents;
 mod ranking;
+mod recall;
 mod reports;
 mod schedule;
 mod settings;
