@@ -59,8 +59,10 @@ impl Policy {
 
     fn tokens_without(&self, session: &Session, removed: &BTreeSet<usize>) -> u64 {
         let context = &session.context;
+        let lines: HashSet<_> = removed.iter().map(|&call| session.calls[call].request.line).collect();
         let goes = |item: &Item| {
-            (item.kind == Kind::Thinking && !removed.is_empty())
+            (item.is_bound_thinking() && !removed.is_empty())
+                || (item.kind == Kind::Thinking && lines.contains(&item.line))
                 || item.call.is_some_and(|call| removed.contains(&call))
         };
         let freed: u64 = session

@@ -35,6 +35,24 @@ fn reasoning_that_an_api_asks_for_goes_only_with_its_call() {
 }
 
 #[test]
+fn reasoning_that_stays_is_not_counted_as_freed() {
+    let freed = |api| {
+        let (home, mut conversation) = (Home::new(), Pi::new(1));
+        conversation.api = api;
+        conversation.work(10, 9000);
+        conversation.prompt("Why?");
+        conversation.think();
+        conversation.reply("Because.");
+        let session = conversation.save(home.path());
+        let savings = home.vac(&["analyze", &session.id, "--json"]).json()["would_free"].take();
+        let is_compact =
+            |saving: &&serde_json::Value| saving["command"].as_str().unwrap().contains("compact");
+        savings.as_array().unwrap().iter().find(is_compact).unwrap()["tokens"].as_u64().unwrap()
+    };
+    assert!(freed("openai-responses") < freed("anthropic-messages"));
+}
+
+#[test]
 fn a_branch_that_shares_an_edited_turn_loses_its_thinking_too() {
     let (home, mut conversation) = (Home::new(), Pi::new(1));
     conversation.work(10, 9000);
