@@ -90,7 +90,12 @@ pub fn launchd_agent(command: &[String], every: Interval) -> Result<String, plis
     };
     let times: Vec<std::collections::BTreeMap<_, _>> =
         times.into_iter().map(|time| time.into_iter().chain([("Minute", MINUTE)]).collect()).collect();
-    let agent = serde_json::json!({ "Label": LAUNCHD_LABEL, "ProgramArguments": command, "StartCalendarInterval": times, "ProcessType": "Background" });
+    let agent = plist::Dictionary::from_iter([
+        ("Label", LAUNCHD_LABEL.into()),
+        ("ProgramArguments", plist::to_value(&command)?),
+        ("StartCalendarInterval", plist::to_value(&times)?),
+        ("ProcessType", "Background".into()),
+    ]);
     let mut xml = Vec::new();
     plist::to_writer_xml(&mut xml, &agent)?;
     Ok(String::from_utf8_lossy(&xml).into_owned() + "\n")
