@@ -197,6 +197,6 @@ fn remove(vac: &Vac, chosen: &Chosen, archive: &Path) -> Result<()> {
     drop(held);
     // A folder that still holds something that is not ours stays.
     chosen.contents.folders.iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
-    _ = fs::remove_file(super::restore_mark(vac, &handle.location.log));
+    crate::store::arrival::forget(vac, &handle.location.log);
     Ok(())
 }

@@ -25,11 +25,6 @@ pub fn folder(vac: &Vac) -> PathBuf {
     vac.data.join("archives")
 }
 
-/// Its modification time is when the session last came back from an archive.
-pub(crate) fn restore_mark(vac: &Vac, log: &Path) -> PathBuf {
-    vac.data.join("restored").join(crate::store::key(log))
-}
-
 /// All that belongs to one session.
 #[derive(Default)]
 pub struct Contents {

@@ -1,7 +1,7 @@
 //! Brings sessions back. It never overwrites, and writes only where a session's own files belong.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs::{self, File, Permissions};
+use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
@@ -11,11 +11,11 @@ use tempfile::TempPath;
 use vac_adapters::{Adapter, Location, OpenFile};
 
 use super::present::Present;
-use super::{Archived, Catalog, Entry, Member, copy_hashed, for_each_member, lineage, restore_mark};
+use super::{Archived, Catalog, Entry, Member, copy_hashed, for_each_member, lineage};
 use crate::files::real_path;
 use crate::journal::{self, COMPLETE, Fingerprint};
 use crate::lock::Lock;
-use crate::store::{self, roots};
+use crate::store::{self, arrival, roots};
 use crate::{Category, Error, OrFail, Result, Vac, files, parallel};
 
 /// A file system joins syncs that wait together into one.
@@ -257,10 +257,7 @@ fn install(vac: &Vac, files: &Files, mut staged: Staged) -> Result<()> {
         .unchanged());
     }
     let _lock = Lock::session(vac, log)?;
-    let mark = restore_mark(vac, log);
-    files::create_folder(files::folder_of(&mark))
-        .and_then(|()| fs::write(&mark, ""))
-        .or_fail("write", &mark)?;
+    arrival::record(vac, log)?;
     // The client sweeps by modification time, so everything gets a fresh one.
     let fresh = files.adapter.fresh_mtime(vac.host.system_time());
     for folder in &files.folders {

@@ -9,10 +9,10 @@ use rayon::prelude::*;
 use vac_adapters::note::Reference;
 use vac_adapters::{OpenFile, Openness, Source, modified};
 
-use super::{Catalog, Contents, Entry, Member, contents, lineage, resolve, restore_mark};
+use super::{Catalog, Contents, Entry, Member, contents, lineage, resolve};
 use crate::journal::recall::{Citations, all_operations};
 use crate::journal::{self, COMPLETE, Fingerprint, Journal};
-use crate::store::{Facts, Filter, Handle, Surveyed, discover, survey};
+use crate::store::{Facts, Filter, Handle, Surveyed, arrival, discover, survey};
 use crate::{Error, OrFail, Result, Vac};
 
 #[derive(Default)]
@@ -180,18 +180,10 @@ fn candidates<'a>(vac: &'a Vac, request: &Request) -> Result<Vec<Candidate<'a>>>
                 && handle.adapter.may_have_parent(&handle.location))
     });
     let mut all = Candidate::all(vac, &handles);
-    // A restore counts as use, or the next run would take the session straight back.
     let is_due = |candidate: &Candidate| {
-        let since_restore = || {
-            Some(
-                vac.host
-                    .now
-                    .duration_since(modified(&restore_mark(vac, &candidate.handle.location.log))?)
-                    .unsigned_abs(),
-            )
-        };
-        request.filter.admits(&candidate.facts)
-            && request.filter.older_than.is_none_or(|age| since_restore().is_none_or(|since| since > age))
+        let has_stayed =
+            |age| arrival::age(vac, &candidate.handle.location.log).is_none_or(|since| since > age);
+        request.filter.admits(&candidate.facts) && request.filter.older_than.is_none_or(has_stayed)
     };
     let is_wanted = |candidate: &Candidate| {
         if named.is_empty() { is_due(candidate) } else { is_named(&candidate.handle) }

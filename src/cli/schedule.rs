@@ -28,21 +28,18 @@ pub struct Args {
     #[arg(long, group = "action", conflicts_with_all = ["every", "older_than"])]
     remove: bool,
     /// Do one run now, as the scheduler does
-    #[arg(long, group = "action", requires = "apply", conflicts_with_all = ["dry_run", "scheduler"])]
+    #[arg(long, group = "action", conflicts_with = "scheduler")]
     run: bool,
     #[command(flatten)]
     apply: Apply,
 }
 
 pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
+    let older_than = || args.older_than.map_or_else(|| schedule::default_age(vac, args.every), Ok);
     if args.status {
         return status(vac, out);
     } else if args.run {
-        return run_now(
-            vac,
-            args.older_than.map_or_else(|| schedule::default_age(vac, args.every), Ok)?,
-            out,
-        );
+        return run_now(vac, older_than()?, args.apply.is_on(), out);
     }
     let known = args.scheduler.or(schedule::installed(vac).map(|installed| installed.scheduler));
     let scheduler = known.map_or_else(|| Scheduler::detect(&vac.host), Ok);
@@ -50,8 +47,7 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
         (None, scheduler.ok().map(|scheduler| scheduler.removal(&vac.host)).transpose()?.unwrap_or_default())
     } else {
         let program = super::args::own_path()?;
-        let older_than = args.older_than.map_or_else(|| schedule::default_age(vac, args.every), Ok)?;
-        let schedule = Schedule::new(vac, scheduler?, program, args.every, older_than)?;
+        let schedule = Schedule::new(vac, scheduler?, program, args.every, older_than()?)?;
         let changes = schedule.changes(vac)?;
         (Some(schedule), changes)
     };
@@ -85,7 +81,7 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
 }
 
 fn describe(schedule: &Schedule) -> String {
-    let (every, age) = (text::duration(schedule.every.duration()), text::duration(schedule.older_than()));
+    let (every, age) = (text::duration(schedule.every.duration()), text::spelled(schedule.older_than()));
     format!(
         "Every {every}: gc, and archive sessions unused for {age} ({})",
         format!("{:?}", schedule.scheduler).to_lowercase()
@@ -148,10 +144,16 @@ fn status(vac: &Vac, out: &mut Output) -> Result<Exit> {
 }
 
 /// Quiet unless something happened, since cron mails whatever a job prints.
-fn run_now(vac: &Vac, older_than: Duration, out: &mut Output) -> Result<Exit> {
-    let run = schedule::run(vac, older_than)?;
+fn run_now(vac: &Vac, older_than: Duration, applied: bool, out: &mut Output) -> Result<Exit> {
+    let run =
+        if applied { schedule::run(vac, older_than)? } else { Some(schedule::preview_run(vac, older_than)) };
     if out.json {
         out.document(&run);
+    } else if let Some(run) = run.as_ref().filter(|_| !applied) {
+        let (sessions, age) = (counted(run.archived, "session"), text::spelled(older_than));
+        let disk = text::signed_bytes(run.disk_change_bytes);
+        out.line(format!("A run would do a gc, and archive {sessions} unused for {age}; disk {disk}"));
+        out.apply_hint(&Apply::command(None));
     } else if let Some(run) = run.as_ref().filter(|run| run.archived > 0) {
         out.line(format!("vac {}", summary(run)));
     }

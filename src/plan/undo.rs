@@ -15,7 +15,9 @@ pub fn plan(mut revision: Revision<'_>) -> Result<Plan<'_>> {
     let current = revision.own.clone();
     let operations = Journal::of(revision.vac, &revision.source().identity()).operations(current.as_ref())?;
     let Some(operation) = journal::undoable(&operations).next() else {
-        return revision.finish("undo").map(|plan| Plan { remarks: Vec::new(), ..plan });
+        let why =
+            "No edit of this session is left to undo, or `vac gc --undo-older-than` has removed its record.";
+        return revision.finish("undo").map(|plan| Plan { remarks: vec![why.into()], ..plan });
     };
     let record = &operation.record;
     if !record.after.opens(current.as_ref()).or_fail("read", &log)? {

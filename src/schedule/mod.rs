@@ -180,13 +180,23 @@ pub fn commit(vac: &Vac, changes: &[Change], schedule: Option<&Schedule>) -> Res
 /// One scheduled run. `None` if the one before is still going.
 pub fn run(vac: &Vac, older_than: Duration) -> Result<Option<Run>> {
     let Some(_only) = Lock::try_named(vac, "schedule")? else { return Ok(None) };
+    let run = collect_and_archive(vac, older_than, true);
+    save(run_file(vac), &run)?;
+    Ok(Some(run))
+}
+
+pub fn preview_run(vac: &Vac, older_than: Duration) -> Run {
+    collect_and_archive(vac, older_than, false)
+}
+
+fn collect_and_archive(vac: &Vac, older_than: Duration, applied: bool) -> Run {
     let mut run =
         Run { time: vac.host.now, archived: 0, archive: None, disk_change_bytes: 0, errors: Vec::new() };
     // gc goes first: it makes room, and backups that it removes need no archiving.
     match gc::run(
         vac,
         gc::Policy { backups_older_than: vac.settings.backups_older_than, undo_older_than: None },
-        true,
+        applied,
     ) {
         Ok(collection) => {
             run.disk_change_bytes -=
@@ -195,14 +205,13 @@ pub fn run(vac: &Vac, older_than: Duration) -> Result<Option<Run>> {
         }
         Err(error) => run.errors.push(error.message),
     }
-    if let Err(error) = archive(vac, older_than, &mut run) {
+    if let Err(error) = archive(vac, older_than, applied, &mut run) {
         run.errors.push(error.message);
     }
-    save(run_file(vac), &run)?;
-    Ok(Some(run))
+    run
 }
 
-fn archive(vac: &Vac, older_than: Duration, run: &mut Run) -> Result<()> {
+fn archive(vac: &Vac, older_than: Duration, applied: bool, run: &mut Run) -> Result<()> {
     let request = select::Request {
         filter: Filter { older_than: Some(older_than), ..Filter::default() },
         ..Default::default()
@@ -210,7 +219,11 @@ fn archive(vac: &Vac, older_than: Duration, run: &mut Run) -> Result<()> {
     let path = create::default_path(vac);
     let mut selection = select::select(vac, &request, &path)?;
     if !selection.chosen.is_empty() {
-        let size = create::apply(vac, &mut selection, &path)?;
+        let size = if applied {
+            create::apply(vac, &mut selection, &path)
+        } else {
+            create::preview(vac, &selection, &path)
+        }?;
         (run.archived, run.archive) = (selection.chosen.len(), Some(path.display().to_string()));
         run.disk_change_bytes += size as i64 - selection.removed_bytes() as i64;
     }

@@ -60,7 +60,10 @@ fn execute(host: &Host, command: &[impl AsRef<str>], input: &[u8]) -> io::Result
 
 fn check(host: &Host, command: &[impl AsRef<str>], input: &[u8]) -> Result<Vec<u8>> {
     let failed = |why: &str| Error::failed(format!("`{}` failed: {}", text::command(command), why.trim()));
-    let output = execute(host, command, input).map_err(|error| failed(&error.to_string()))?;
+    let output = execute(host, command, input).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Error::failed(format!("`{}` is not installed", command[0].as_ref())),
+        _ => failed(&error.to_string()),
+    })?;
     if output.status.success() {
         Ok(output.stdout)
     } else {

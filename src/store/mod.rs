@@ -1,5 +1,6 @@
 //! Finding sessions across all agents, and reading them.
 
+pub(crate) mod arrival;
 pub mod cache;
 pub mod dependents;
 mod facts;

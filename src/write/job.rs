@@ -115,6 +115,9 @@ impl<'a> Job<'a> {
                 .or_fail("back up", log)?;
         }
         self.side_files().try_for_each(|(from, to)| copy_file(&from, &to).or_fail("copy", &from))?;
+        if plan.copy.is_some() {
+            crate::store::arrival::record(self.vac, self.named_log())?;
+        }
         step(Step::BackedUp)?;
 
         self.check_untouched()?;

@@ -82,13 +82,64 @@ fn a_crontab_that_cannot_be_read_is_not_replaced() {
 }
 
 #[test]
+fn a_run_is_previewed_like_any_other_change() {
+    let home = Home::new();
+    let due = session(&home, Format::Claude, 1, 22);
+    for flags in [&[][..], &["--apply", "-n"]] {
+        let preview = home.vac(&[&["schedule", "--run"], flags].concat()).succeeds().stdout;
+        assert!(
+            preview.contains("archive 1 session") && preview.contains("schedule --run --apply"),
+            "{preview}"
+        );
+    }
+    assert!(due.path.exists());
+    assert!(home.vac(&["schedule", "--status", "--json"]).json()["last_run"].is_null());
+}
+
+#[test]
+fn doctor_suggests_one_archive_for_all_and_no_second_schedule() {
+    let home = with_scheduler("crontab", CRONTAB);
+    let due = [1, 2].map(|seed| session(&home, Format::Claude, seed, 28));
+    assert!(home.vac(&["doctor"]).stdout.contains("vac schedule"));
+    install(&home, &[]);
+    let report = home.vac(&["doctor"]).stdout;
+    assert!(!report.contains("vac schedule"), "{report}");
+    let command = report.lines().find_map(|line| line.split_once("now: vac ")).unwrap().1;
+    home.vac(&Vec::from_iter(command.split(' ').chain(["--apply"]))).succeeds();
+    assert!(due.iter().all(|session| !session.path.exists()));
+}
+
+#[test]
+fn a_scheduler_that_is_not_installed_is_named() {
+    let home = with_scheduler("systemctl", RECORDER);
+    assert!(
+        home.vac(&["schedule", "--scheduler", "cron"]).exits(1).stderr.contains("`crontab` is not installed")
+    );
+}
+
+#[test]
+fn a_new_copy_of_an_old_session_is_not_archived() {
+    for format in Format::ALL {
+        let home = Home::new();
+        let old = session(&home, format, 1, 25);
+        let copy = home.vac(&["compact", &old.id, "--apply", "--json"]).succeeds().json();
+        home.vac(&["schedule", "--run", "--older-than", "21d", "--apply"]).succeeds();
+        assert!(!old.path.exists());
+        assert!(fs::exists(copy["sessions"][0]["new_path"].as_str().unwrap()).unwrap(), "{format:?}");
+    }
+}
+
+#[test]
 fn the_launchd_agent_parses_and_runs() {
     let home = with_scheduler("launchctl", RECORDER);
     let due = session(&home, Format::KiroDirectory, 1, 22);
     install(&home, &["--scheduler", "launchd", "--every", "6h"]);
     let agent: serde_json::Value =
         plist::from_file(home.path().join("Library/LaunchAgents/vac.archive.plist")).unwrap();
-    assert_eq!(agent["StartCalendarInterval"].as_array().unwrap().len(), 4);
+    let times = [0, 6, 12, 18].map(|hour| serde_json::json!({ "Hour": hour, "Minute": 17 }));
+    assert_eq!(agent["StartCalendarInterval"], serde_json::json!(times));
+    let text = fs::read_to_string(home.path().join("Library/LaunchAgents/vac.archive.plist")).unwrap();
+    assert_eq!(text.matches("<integer>").count(), 8, "{text}");
     run_bare(
         &home,
         &agent["ProgramArguments"]
