@@ -64,7 +64,10 @@ fn adapter(layout: &str, bytes: &[u8]) {
     let location = Location { id: "id".into(), log, root: HOME.path().into() };
     let handle =
         Handle { adapter: VAC.adapter(layout).unwrap(), location, retention: None, needs_path: true };
-    let revision = Revision::trial(&VAC, handle.clone(), handle.load(&VAC).unwrap());
+    let revision = match handle.load(&VAC) {
+        Ok(loaded) => Revision::trial(&VAC, handle.clone(), loaded),
+        Err(error) => return assert!(error.message.contains("UTF-16"), "{error}"),
+    };
     let policy = |method| prune::Policy {
         goal: prune::Goal::FreePercent(90.0),
         method,
