@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 use vac_adapters::TEMPORARY;
 
 use crate::{Error, OrFail, Result, text};
@@ -81,6 +81,14 @@ pub fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
         .suffix(TEMPORARY)
         .tempfile_in(folder_of(path))
         .inspect(|file| give_to_folder_owner(file.path()))
+}
+
+/// Turns `path` into such a file.
+pub(crate) fn move_aside(path: &Path) -> io::Result<TempPath> {
+    // A rename would replace a namesake, so the name is too long to be met twice.
+    let mut names = tempfile::Builder::new();
+    let names = names.prefix(".").rand_bytes(16).suffix(TEMPORARY);
+    Ok(names.make_in(folder_of(path), |aside| fs::rename(path, aside))?.into_temp_path())
 }
 
 /// Gives `file` the owner, mode and modification time of another.

@@ -1,17 +1,16 @@
 //! Writes an archive, reads it back, and only then removes the originals.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fs::{self, File, Metadata};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use vac_adapters::{LastUse, Openness};
 
 use super::gzip::ParallelGzip;
 use super::select::{Chosen, Selection};
-use super::{Manifest, Member, catalog, contents, copy_hashed, for_each_member, lineage, manifest};
+use super::{Manifest, Member, catalog, copy_hashed, for_each_member, manifest, originals};
 use crate::lock::Lock;
 use crate::{Error, OrFail, Result, Vac, files, journal};
 
@@ -119,7 +118,8 @@ pub fn apply(vac: &Vac, selection: &mut Selection, archive: &Path) -> Result<u64
     for generation in generations.into_iter().rev() {
         let due =
             selection.chosen.par_iter().enumerate().filter(|(_, one)| one.entry.generation() == generation);
-        failures.par_extend(due.filter_map(|(at, one)| Some((at, remove(vac, one, archive).err()?))));
+        failures
+            .par_extend(due.filter_map(|(at, one)| Some((at, originals::remove(vac, one, archive).err()?))));
     }
     for (at, error) in failures {
         let one = &mut selection.chosen[at];
@@ -165,38 +165,4 @@ fn store(vac: &Vac, selection: &mut Selection, archive: &Path) -> Result<u64> {
             .extend(changed.map(|one| (one.handle, Error::failed("it changed while it was being archived"))));
     }
     Ok(0)
-}
-
-fn remove(vac: &Vac, chosen: &Chosen, archive: &Path) -> Result<()> {
-    let handle = &chosen.handle;
-    lineage::pin_bases(vac, &chosen.entry, archive)?;
-    if chosen.stays {
-        return Ok(());
-    }
-    let _lock = Lock::session(vac, &handle.location.log)?;
-    let held = handle.location.log.exists().then(|| handle.hold(vac)).transpose()?;
-    lineage::refuse_needed(handle, true, |_| false)?;
-    let identity =
-        |(path, file): &(PathBuf, Metadata)| (path.clone(), file.ino(), file.len(), file.modified().ok());
-    // The client's lock may be a file among the session's own.
-    let is_content = |(path, _): &&(PathBuf, Metadata)| !path.ends_with(".lock");
-    let now = contents(handle)?;
-    let is_same = now.files.iter().filter(is_content).map(identity).eq(chosen
-        .contents
-        .files
-        .iter()
-        .filter(is_content)
-        .map(identity));
-    let is_held = chosen.contents.files.iter().any(|(_, file)| vac.processes.hold_open(file));
-    if !is_same || is_held || matches!(handle.openness(vac, &LastUse::default()), Openness::Open(_)) {
-        return Err(Error::failed("it came into use meanwhile, so its files stay in place"));
-    }
-    for (path, _) in &chosen.contents.files {
-        fs::remove_file(path).or_fail("remove", path)?;
-    }
-    drop(held);
-    // A folder that still holds something that is not ours stays.
-    chosen.contents.folders.iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
-    crate::store::arrival::forget(vac, &handle.location.log);
-    Ok(())
 }

@@ -6,6 +6,7 @@ mod flat;
 mod gzip;
 mod lineage;
 mod manifest;
+mod originals;
 mod present;
 pub mod restore;
 pub mod select;

@@ -183,7 +183,12 @@ impl Scene {
         for copy in
             listed.as_array().unwrap().iter().filter(|row| row["title"].to_string().contains("vac copy"))
         {
-            assert_eq!(self.home.findings(copy["id"].as_str().unwrap()), []);
+            let mut findings = self.home.findings(copy["id"].as_str().unwrap());
+            // A copy that was made before the repair has its source's damage.
+            let is_torn =
+                |code: &str| self.line.starts_with("repair") && ["torn-tail", "bad-line"].contains(&code);
+            findings.retain(|finding| !is_torn(&finding.code));
+            assert_eq!(findings, []);
         }
     }
 }

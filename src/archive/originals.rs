@@ -1,0 +1,114 @@
+//! Removes a session's files once an archive holds them, unless they have changed since.
+
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use tempfile::TempPath;
+use vac_adapters::{LastUse, Openness};
+
+use super::select::Chosen;
+use super::{contents, lineage};
+use crate::lock::Lock;
+use crate::store::arrival;
+use crate::{Error, OrFail, Result, Vac, files, write};
+
+type Found = (PathBuf, Metadata);
+
+fn state(file: &Metadata) -> (u64, u64, Option<SystemTime>) {
+    (file.ino(), file.len(), file.modified().ok())
+}
+
+/// The client's lock may be a file among the session's own.
+fn is_content((path, _): &&Found) -> bool {
+    !path.ends_with(".lock")
+}
+
+fn in_use() -> Error {
+    Error::failed("it came into use meanwhile, so its files stay in place")
+}
+
+pub(super) fn remove(vac: &Vac, chosen: &Chosen, archive: &Path) -> Result<()> {
+    let (handle, archived) = (&chosen.handle, &chosen.contents.files);
+    lineage::pin_bases(vac, &chosen.entry, archive)?;
+    if chosen.stays {
+        return Ok(());
+    }
+    let _lock = Lock::session(vac, &handle.location.log)?;
+    let held = handle.location.log.exists().then(|| handle.hold(vac)).transpose()?;
+    lineage::refuse_needed(handle, true, |_| false)?;
+    let states = |files: &[Found]| {
+        Vec::from_iter(files.iter().filter(is_content).map(|(path, file)| (path.clone(), state(file))))
+    };
+    if archived.iter().any(|(_, file)| vac.processes.hold_open(file))
+        || matches!(handle.openness(vac, &LastUse::default()), Openness::Open(_))
+        || states(&contents(handle)?.files) != states(archived)
+    {
+        return Err(in_use());
+    }
+    remove_unchanged(archived.iter().filter(is_content))?;
+    for (lock, _) in archived.iter().filter(|file| !is_content(file)) {
+        files::remove_if_there(lock).or_fail("remove", lock)?;
+    }
+    drop(held);
+    // A folder that still holds something that is not ours stays.
+    chosen.contents.folders.iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
+    arrival::forget(vac, &handle.location.log);
+    Ok(())
+}
+
+/// Removes all or none. A client could append between a check and a removal, so each file is
+/// checked only when no client can find it any more.
+fn remove_unchanged<'a>(mut files: impl Iterator<Item = &'a Found>) -> Result<()> {
+    let mut hidden = Vec::new();
+    let checked = files.try_for_each(|(path, archived)| {
+        let aside = files::move_aside(path).or_fail("remove", path)?;
+        let is_same = aside.metadata().is_ok_and(|now| state(&now) == state(archived));
+        hidden.push((aside, path));
+        if is_same { Ok(()) } else { Err(in_use()) }
+    });
+    match checked {
+        Ok(()) => hidden.into_iter().try_for_each(|(aside, path)| aside.close().or_fail("remove", path)),
+        Err(_) => hidden
+            .into_iter()
+            .rev()
+            .map(|(aside, path)| put_back(aside, path))
+            .fold(checked, |sofar, back| back.and(sofar)),
+    }
+}
+
+fn put_back(aside: TempPath, path: &Path) -> Result<()> {
+    let Err(failed) = aside.persist_noclobber(path) else { return Ok(()) };
+    let (aside, backup) = (failed.path.keep(), write::backup_names(path).find(|name| !name.exists()));
+    let (aside, backup) = (aside.map_err(Into::into).or_fail("put back", path)?, backup.unwrap_or_default());
+    let place = if fs::rename(&aside, &backup).is_ok() { backup } else { aside };
+    Err(Error::failed(format!(
+        "{} could not be put back ({}), and is now {}",
+        path.display(),
+        failed.error,
+        place.display()
+    )))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_grew_after_the_last_check_keeps_all_in_place() {
+        let folder = tempfile::tempdir().unwrap();
+        let found = ["metadata", "log"].map(|name| {
+            let path = folder.path().join(name);
+            fs::write(&path, name).unwrap();
+            (path.clone(), path.metadata().unwrap())
+        });
+        fs::write(&found[1].0, "log, and a late line").unwrap();
+        assert!(remove_unchanged(found.iter()).is_err());
+        assert_eq!(
+            found.map(|(path, _)| fs::read_to_string(path).unwrap()),
+            ["metadata", "log, and a late line"]
+        );
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+    }
+}
