@@ -10,7 +10,7 @@ use support::conversation::{Format, Saved};
 use support::home::{Home, VAC};
 use vac::adapters::Host;
 use vac::plan::prune::{self, Goal, Method, Mode, Policy};
-use vac::plan::{Destination, Revision};
+use vac::plan::{Destination, Plan, Revision};
 use vac::write::{self, Options, Step};
 use vac::{Category, Vac, store};
 
@@ -30,16 +30,20 @@ fn prune(
     destination: Destination,
     on_step: &(dyn Fn(Step) -> io::Result<()> + Sync),
 ) -> vac::Result<write::Receipt> {
-    let vac = Vac::new(Host {
-        home: home.into(),
-        cwd: home.into(),
-        now: jiff::Timestamp::now(),
-        environment: Default::default(),
-    })?;
-    let revision = Revision::open(&vac, store::resolve(&vac, Some(id), &Default::default())?, destination)?;
+    let vac = vac_in(home);
+    write::apply(&vac, &plan_prune(&vac, id, destination)?, Options { backup: true, on_step })
+}
+
+fn vac_in(home: &Path) -> Vac {
+    let now = jiff::Timestamp::now();
+    Vac::new(Host { home: home.into(), cwd: home.into(), now, environment: Default::default() }).unwrap()
+}
+
+fn plan_prune<'a>(vac: &'a Vac, id: &str, destination: Destination) -> vac::Result<Plan<'a>> {
+    let revision = Revision::open(vac, store::resolve(vac, Some(id), &Default::default())?, destination)?;
     let policy =
         Policy { goal: Goal::FreePercent(30.0), method: Method::Age, mode: Mode::Outputs, max_field: 120 };
-    write::apply(&vac, &prune::plan(revision, policy)?, Options { backup: true, on_step })
+    prune::plan(revision, policy)
 }
 
 fn session(format: Format) -> (Home, Saved) {
@@ -188,4 +192,16 @@ fn instances_that_run_at_once_all_stay_undoable() {
         home.vac(&["undo", &session.id, "--apply"]).succeeds();
     }
     assert!(session.read() == old);
+}
+
+#[test]
+fn a_plan_that_was_made_before_the_metadata_came_back_is_not_written() {
+    let (home, session) = session(Format::KiroFlat);
+    let (vac, log, metadata) = (vac_in(home.path()), session.read(), session.path.with_extension("json"));
+    let content = std::fs::read(&metadata).unwrap();
+    std::fs::remove_file(&metadata).unwrap();
+    let plan = plan_prune(&vac, &session.id, Destination::InPlace).unwrap();
+    std::fs::write(&metadata, content).unwrap();
+    assert_eq!(write::apply(&vac, &plan, Options::new(true)).err().unwrap().category, Category::Changed);
+    assert_eq!(session.read(), log);
 }

@@ -27,6 +27,8 @@ pub struct Plan<'a> {
     /// The session that was read.
     pub source: Handle<'a>,
     pub original: Arc<OpenFile>,
+    /// From before the session was read.
+    pub state_beside: Vec<Option<blake3::Hash>>,
     /// Set where the result is a new session.
     pub copy: Option<NewSession<'a>>,
     /// Whether to go ahead although the session may be open.

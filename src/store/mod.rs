@@ -113,6 +113,12 @@ impl Handle<'_> {
         }
     }
 
+    /// Stands for the content of the files that the log is read with.
+    pub fn state_beside(&self) -> Vec<Option<blake3::Hash>> {
+        let hash = |path| std::fs::read(path).ok().map(|bytes| blake3::hash(&bytes));
+        self.adapter.read_beside(&self.location).into_iter().map(hash).collect()
+    }
+
     pub fn size(&self) -> u64 {
         self.location.log.metadata().map_or(0, |metadata| metadata.len())
     }

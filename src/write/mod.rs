@@ -74,8 +74,10 @@ pub fn apply(vac: &Vac, plan: &Plan, options: Options) -> Result<Receipt> {
             (&job.journal.folder, plan.draft.removed_bytes() / 16),
         ])?;
         let locks = (Lock::writing(vac)?, Lock::session(vac, &job.log)?);
-        // Finishing an earlier run can change the files that this plan was made from.
-        if recovery::recover(&job.journal, job.named_log())? { Err(changed(&job.log)) } else { Ok(locks) }
+        // The files that this plan was made from can have changed with another run, or with its recovery.
+        let is_stale = recovery::recover(&job.journal, job.named_log())?
+            || (plan.copy.is_none() && !plan.forced && plan.source.state_beside() != plan.state_beside);
+        if is_stale { Err(changed(&job.log)) } else { Ok(locks) }
     };
     let _locks = prepare().map_err(Error::unchanged)?;
     let result = job.write();

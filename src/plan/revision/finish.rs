@@ -87,6 +87,7 @@ impl<'a> Revision<'a> {
             forced: self.is_live(),
             source: self.source,
             original: self.original,
+            state_beside: self.start.state_beside,
             copy: self.copy,
             draft,
             record,

@@ -66,6 +66,7 @@ pub struct Revision<'a> {
 /// What the result is compared with.
 struct Start {
     fingerprint: Fingerprint,
+    state_beside: Vec<Option<blake3::Hash>>,
     beside: Beside,
     contents: Vec<(Span, usize)>,
     context: Context,

@@ -13,6 +13,7 @@ use crate::{Error, OrFail, Result, Vac};
 
 impl<'a> Revision<'a> {
     pub fn open(vac: &'a Vac, source: Handle<'a>, destination: Destination) -> Result<Self> {
+        let state_beside = source.state_beside();
         let (file, log) = (Arc::new(source.open()?), &source.location.log);
         let fingerprint =
             || (destination != Destination::Copy).then(|| Fingerprint::of(file.as_ref())).transpose();
@@ -26,6 +27,7 @@ impl<'a> Revision<'a> {
             None => return revision.into_copy(),
             Some(fingerprint) => revision.start.fingerprint = fingerprint,
         }
+        revision.start.state_beside = state_beside;
         revision.source.refuse_open(&revision.openness, destination == Destination::Forced)?;
         revision.dependents = revision.source.dependents(vac, false).map_err(Error::unchanged)?;
         revision.leave_unsent();
@@ -43,6 +45,7 @@ impl<'a> Revision<'a> {
         pictures::inspect(&mut session, log.as_ref());
         let start = Start {
             fingerprint: Fingerprint::default(),
+            state_beside: Vec::new(),
             beside: beside.clone(),
             contents: session.contents.clone(),
             context: session.context,
