@@ -144,9 +144,9 @@ fn main() -> ExitCode {
             let arguments =
                 [job.arguments(&store), Vec::from_iter(job.writes().then(|| "--apply".into()))].concat();
             let ours = job.cost(&store, Path::new(support::home::VAC), &arguments, runs);
-            let theirs = job
-                .rival(&store)
-                .filter(|_| !alone)
+            let theirs = (!alone)
+                .then(|| job.rival(&store))
+                .flatten()
                 .map(|(name, program, arguments)| (name, job.cost(&store, &program, &arguments, runs)));
             let speed = ours.as_ref().map(|ours| {
                 let rate = format!(

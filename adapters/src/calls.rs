@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use crate::intent::text_at;
 use crate::json::Value;
-use crate::lines::with_record;
+use crate::lines::Rereader;
 use crate::note::{self, Reference};
 use crate::{Adapter, Form, Item, Kind, Reach, Recallable, Rewrite, Session, Source, Span};
 
@@ -214,9 +214,10 @@ pub fn remove(
         .for_each(|twin| take(twin, None, None));
 
     let mut out = Rewrite::default();
+    let mut reader = Rereader::default();
     for (line, removal) in by_line {
         let removal = Removal { line, ..removal };
-        with_record(log, line, |record| adapter.remove_calls(record, &removal, &mut out))?;
+        reader.with_record(log, line, |record| adapter.remove_calls(record, &removal, &mut out))?;
     }
     Ok(out)
 }

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::adapter::Adapter;
 use crate::json::{Value, decode, quote_like};
-use crate::lines::with_record;
+use crate::lines::Rereader;
 use crate::media::Format;
 use crate::note::{self, Stub};
 use crate::rewrite::{Form, Recallable, Rewrite};
@@ -117,8 +117,9 @@ pub fn rewrite(
     }
     blanked.into_iter().for_each(|(span, blank)| out.replace(span, blank));
 
+    let mut reader = Rereader::default();
     for (line, wanted) in by_line {
-        with_record(log, line, |record| -> io::Result<()> {
+        reader.with_record(log, line, |record| -> io::Result<()> {
             let mut edits = Vec::new();
             for (item, intent) in wanted.intents {
                 let payload = record.find(item.span);

@@ -123,10 +123,31 @@ pub(crate) fn last_record<T>(
 
 /// Reads one known record again.
 pub fn with_record<T>(log: &dyn Source, line: Span, visit: impl FnOnce(Value) -> T) -> io::Result<T> {
-    let bytes = log.read(line)?;
-    let mut scanner = Scanner::default();
-    let document = scanner.scan(&bytes, line.start);
-    Ok(visit(document.ok_or_else(|| io::Error::other("the log changed while it was read"))?.root()))
+    Rereader::default().with_record(log, line, visit)
+}
+
+/// The same for many records. Fresh memory for each long line would cost more than reading it.
+#[derive(Default)]
+pub(crate) struct Rereader {
+    buffer: Vec<u8>,
+    scanner: Scanner,
+}
+
+impl Rereader {
+    pub fn with_record<T>(
+        &mut self,
+        log: &dyn Source,
+        line: Span,
+        visit: impl FnOnce(Value) -> T,
+    ) -> io::Result<T> {
+        let length = line.len() as usize;
+        if self.buffer.len() < length {
+            self.buffer.resize(length, 0);
+        }
+        log.read_at(line.start, &mut self.buffer[..length])?;
+        let document = self.scanner.scan(&self.buffer[..length], line.start);
+        Ok(visit(document.ok_or_else(|| io::Error::other("the log changed while it was read"))?.root()))
+    }
 }
 
 /// Tests the first record in the start of a log. `None` if no whole record is there.

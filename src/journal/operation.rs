@@ -106,23 +106,26 @@ impl<W: Write> Patch<W> {
     pub fn write(out: W, draft: &Draft, companions: &[Companion]) -> io::Result<Self> {
         let mut pack = PackWriter::new(out);
         let (mut parts, mut recalls) = (Vec::new(), Vec::new());
-        for fate in draft.fates() {
+        let fates = draft.fates();
+        let removed = fates
+            .iter()
+            .filter_map(|fate| if let Fate::Removed(span, _) = fate { Some(*span) } else { None });
+        let mut places = pack.add_all(draft.base().as_ref(), &Vec::from_iter(removed))?.into_iter();
+        for fate in fates {
             match fate {
                 Fate::Kept(span) => parts.push(Part::Kept(span)),
-                Fate::Removed(span, recall) => {
-                    let place = pack.add(draft.base().as_ref(), span)?;
+                Fate::Removed(_, recall) => {
+                    let place = places.next().unwrap_or_default();
                     recalls.extend(recall.map(|recall| (recall, place)));
                     parts.push(Part::Stored(place));
                 }
             }
         }
         for (recall, bytes) in &draft.loose {
-            recalls.push((*recall, pack.add(bytes, bytes.whole())?));
+            recalls.push((*recall, pack.add(bytes)?));
         }
-        let companions = companions
-            .iter()
-            .map(|file| file.map(|bytes| pack.add(bytes, bytes.whole())))
-            .collect::<io::Result<_>>()?;
+        let companions =
+            companions.iter().map(|file| file.map(|bytes| pack.add(bytes))).collect::<io::Result<_>>()?;
         Ok(Self { pack, parts, recalls, companions })
     }
 

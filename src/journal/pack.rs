@@ -33,11 +33,22 @@ impl<W: Write> PackWriter<W> {
         Self { out, pending: Vec::new(), size: 0, frame_ends: Vec::new(), shared: HashMap::new() }
     }
 
-    /// Stores `span` of `source`, unless the pack has it already, and says where it is.
-    pub fn add(&mut self, source: &dyn Source, span: Span) -> io::Result<Span> {
+    /// Stores each span of `source`, unless the pack has its bytes already, and says where they are.
+    pub fn add_all(&mut self, source: &dyn Source, spans: &[Span]) -> io::Result<Vec<Span>> {
+        let large = spans.par_iter().filter(|span| span.len() >= MIN_SHARED_PIECE);
+        let hashes: HashMap<_, _> =
+            large.map(|&span| Ok((span, super::hash(source, span)?))).collect::<io::Result<_>>()?;
+        spans.iter().map(|span| self.store(source, *span, hashes.get(span).copied())).collect()
+    }
+
+    pub fn add(&mut self, source: &dyn Source) -> io::Result<Span> {
+        Ok(self.add_all(source, &[source.whole()])?[0])
+    }
+
+    fn store(&mut self, source: &dyn Source, span: Span, hash: Option<blake3::Hash>) -> io::Result<Span> {
         let place = Span::sized(self.size, span.len());
-        if span.len() >= MIN_SHARED_PIECE {
-            let earlier = *self.shared.entry(super::hash(source, span)?).or_insert(place);
+        if let Some(hash) = hash {
+            let earlier = *self.shared.entry(hash).or_insert(place);
             if earlier != place {
                 return Ok(earlier);
             }
