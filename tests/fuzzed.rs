@@ -35,3 +35,22 @@ fn a_token_count_beyond_all_measure() {
 fn an_infinite_share_of_the_window() {
     assert_copes(Format::KiroDirectory, with_every("usagePercentage", "1e400"));
 }
+
+#[test]
+fn an_archived_file_larger_than_any_disk() {
+    let log = "sessions/--p--/a.jsonl";
+    let file = serde_json::json!({ "name": "a", "path": log, "mode": 384, "size": u64::MAX, "blake3": "" });
+    let entry = serde_json::json!({
+        "tool": "pi", "layout": "pi", "id": "a", "context_tokens": 0, "root": "/", "log": log,
+        "files": [file], "folders": [], "journal_key": "k", "journal": [], "cites": [],
+    });
+    let manifest =
+        serde_json::json!({ "vac_archive": 1, "created": "2027-01-01T00:00:00Z", "sessions": [entry] });
+    let home = Home::new();
+    home.write("manifest.json", manifest.to_string());
+    let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+    tar.append_path_with_name(home.path().join("manifest.json"), "manifest.json").unwrap();
+    home.write("input.tar.gz", tar.into_inner().unwrap().finish().unwrap());
+    let run = home.vac(&["restore", "--all", "--from", "input.tar.gz", "--apply"]).exits(1);
+    assert!(run.stderr.contains("limit of 1 PiB"), "{run:?}");
+}

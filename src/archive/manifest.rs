@@ -15,6 +15,8 @@ use crate::store::Filter;
 pub const NAME: &str = "manifest.json";
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 256 << 20;
+/// Keeps every sum of sizes from overflowing.
+const MAX_CONTENT_BYTES: u128 = 1 << 50;
 
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
@@ -98,7 +100,15 @@ impl Manifest {
             Some(manifest) if manifest.vac_archive != VERSION => {
                 Err(io::Error::other("it was written by a later version of vac"))
             }
+            Some(manifest) if manifest.content_bytes() > MAX_CONTENT_BYTES => {
+                Err(io::Error::other("its manifest lists more than the limit of 1 PiB"))
+            }
             manifest => Ok(manifest),
         }
+    }
+
+    fn content_bytes(&self) -> u128 {
+        let members = self.sessions.iter().flat_map(|entry| entry.files.iter().chain(&entry.journal));
+        members.map(|member| u128::from(member.content.size)).sum()
     }
 }
