@@ -62,7 +62,8 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
         .filter(|(_, number)| args.lines.as_ref().is_none_or(|lines| lines.contains(number)));
     let chosen: String = match &args.grep {
         Some(pattern) => {
-            numbered.map(|(line, number)| matches_in(line, number, pattern, args.full)).collect()
+            let is_uncapped = args.full || args.out.is_some();
+            numbered.map(|(line, number)| matches_in(line, number, pattern, is_uncapped)).collect()
         }
         None => numbered.map(|(line, _)| line).collect(),
     };
