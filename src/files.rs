@@ -74,21 +74,23 @@ pub fn remove_if_there(path: &Path) -> io::Result<()> {
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-/// A file beside `path` that is removed unless it is persisted, and that `gc` knows for vac's.
+/// Names that `gc` knows for vac's.
+fn temporary_names() -> tempfile::Builder<'static, 'static> {
+    let mut names = tempfile::Builder::new();
+    names.prefix(".").suffix(TEMPORARY);
+    names
+}
+
+/// A file beside `path` that is removed unless it is persisted.
 pub fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new()
-        .prefix(".")
-        .suffix(TEMPORARY)
-        .tempfile_in(folder_of(path))
-        .inspect(|file| give_to_folder_owner(file.path()))
+    temporary_names().tempfile_in(folder_of(path)).inspect(|file| give_to_folder_owner(file.path()))
 }
 
 /// Turns `path` into such a file.
 pub(crate) fn move_aside(path: &Path) -> io::Result<TempPath> {
     // A rename would replace a namesake, so the name is too long to be met twice.
-    let mut names = tempfile::Builder::new();
-    let names = names.prefix(".").rand_bytes(16).suffix(TEMPORARY);
-    Ok(names.make_in(folder_of(path), |aside| fs::rename(path, aside))?.into_temp_path())
+    let moved = temporary_names().rand_bytes(16).make_in(folder_of(path), |aside| fs::rename(path, aside))?;
+    Ok(moved.into_temp_path())
 }
 
 /// Gives `file` the owner, mode and modification time of another.

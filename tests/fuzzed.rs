@@ -47,10 +47,7 @@ fn an_archived_file_larger_than_any_disk() {
     let manifest =
         serde_json::json!({ "vac_archive": 1, "created": "2027-01-01T00:00:00Z", "sessions": [entry] });
     let home = Home::new();
-    home.write("manifest.json", manifest.to_string());
-    let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
-    tar.append_path_with_name(home.path().join("manifest.json"), "manifest.json").unwrap();
-    home.write("input.tar.gz", tar.into_inner().unwrap().finish().unwrap());
-    let run = home.vac(&["restore", "--all", "--from", "input.tar.gz", "--apply"]).exits(1);
+    let archive = home.tarball(&[("manifest.json", manifest.to_string().as_bytes())]);
+    let run = home.vac(&["restore", "--all", "--from", &archive, "--apply"]).exits(1);
     assert!(run.stderr.contains("limit of 1 PiB"), "{run:?}");
 }

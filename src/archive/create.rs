@@ -80,8 +80,16 @@ fn total(vac: &Vac, chosen: &[Chosen]) -> u64 {
     members(vac, chosen).map(|(member, _)| member.content.size).sum()
 }
 
-/// The size that the archive would have.
-pub fn preview(vac: &Vac, selection: &Selection, archive: &Path) -> Result<u64> {
+/// Gives the size that the archive has, or would have. Nothing is written for an empty selection.
+pub fn run(vac: &Vac, selection: &mut Selection, archive: &Path, applied: bool) -> Result<u64> {
+    match applied {
+        _ if selection.chosen.is_empty() => Ok(0),
+        true => apply(vac, selection, archive),
+        false => preview(vac, selection, archive),
+    }
+}
+
+fn preview(vac: &Vac, selection: &Selection, archive: &Path) -> Result<u64> {
     vac.tracked("Sizing", total(vac, &selection.chosen), || write(vac, &selection.chosen, io::sink()))
         .or_fail("size", archive)
 }
@@ -102,8 +110,8 @@ fn read_back(vac: &Vac, chosen: &[Chosen], archive: &Path) -> io::Result<HashSet
     Ok(expected.into_keys().collect())
 }
 
-/// Gives the size of the archive. Sessions that change meanwhile end up in `left_out`, or stay.
-pub fn apply(vac: &Vac, selection: &mut Selection, archive: &Path) -> Result<u64> {
+/// Sessions that change meanwhile end up in `left_out`, or stay.
+fn apply(vac: &Vac, selection: &mut Selection, archive: &Path) -> Result<u64> {
     files::check_room([(archive, total(vac, &selection.chosen) / LEAST_SHARE)]).map_err(Error::unchanged)?;
     let _writing = Lock::writing(vac).map_err(Error::unchanged)?;
     let size = store(vac, selection, archive).map_err(Error::unchanged)?;

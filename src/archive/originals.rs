@@ -80,8 +80,9 @@ fn remove_unchanged<'a>(mut files: impl Iterator<Item = &'a Found>) -> Result<()
 
 fn put_back(aside: TempPath, path: &Path) -> Result<()> {
     let Err(failed) = aside.persist_noclobber(path) else { return Ok(()) };
-    let (aside, backup) = (failed.path.keep(), write::backup_names(path).find(|name| !name.exists()));
-    let (aside, backup) = (aside.map_err(Into::into).or_fail("put back", path)?, backup.unwrap_or_default());
+    // The client may have begun a new file there. Under its temporary name, `gc` would remove the old one.
+    let aside = failed.path.keep().map_err(Into::into).or_fail("put back", path)?;
+    let backup = write::backup_names(path).find(|name| !name.exists()).unwrap_or_default();
     let place = if fs::rename(&aside, &backup).is_ok() { backup } else { aside };
     Err(Error::failed(format!(
         "{} could not be put back ({}), and is now {}",

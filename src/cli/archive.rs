@@ -74,11 +74,7 @@ pub fn run(vac: &Vac, args: Args, out: &mut Output) -> Result<Exit> {
     if let Some((_, error)) = selection.left_out.first().filter(|_| is_by_name) {
         return Err(error.clone());
     }
-    let size = match applied {
-        _ if selection.chosen.is_empty() => 0,
-        true => create::apply(vac, &mut selection, &archive)?,
-        false => create::preview(vac, &selection, &archive)?,
-    };
+    let size = create::run(vac, &mut selection, &archive, applied)?;
     let errors: Vec<_> = selection
         .left_out
         .iter()

@@ -219,11 +219,7 @@ fn archive(vac: &Vac, older_than: Duration, applied: bool, run: &mut Run) -> Res
     let path = create::default_path(vac);
     let mut selection = select::select(vac, &request, &path)?;
     if !selection.chosen.is_empty() {
-        let size = if applied {
-            create::apply(vac, &mut selection, &path)
-        } else {
-            create::preview(vac, &selection, &path)
-        }?;
+        let size = create::run(vac, &mut selection, &path, applied)?;
         (run.archived, run.archive) = (selection.chosen.len(), Some(path.display().to_string()));
         run.disk_change_bytes += size as i64 - selection.removed_bytes() as i64;
     }

@@ -12,16 +12,6 @@ fn archive(home: &Home, words: &[&str]) -> Value {
     home.vac(&[&["archive", "--apply", "--json"], words].concat()).succeeds().json()
 }
 
-fn tarball(home: &Home, members: &[(&str, &[u8])]) -> String {
-    let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
-    for (name, content) in members {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(content.len() as u64);
-        tar.append_data(&mut header, name, *content).unwrap();
-    }
-    home.write("made.tar.gz", tar.into_inner().unwrap().finish().unwrap()).to_str().unwrap().into()
-}
-
 #[test]
 fn a_session_travels_with_its_side_files_and_never_with_memory() {
     let home = Home::new();
@@ -149,7 +139,7 @@ fn the_flat_archives_of_vac_cli_restore() {
     let files = source.snapshot("");
     let members: Vec<_> =
         files.iter().map(|(path, bytes)| (path.file_name().unwrap().to_str().unwrap(), &bytes[..])).collect();
-    home.vac(&["restore", "--all", "--from", &tarball(&source, &members), "--apply"]).succeeds();
+    home.vac(&["restore", "--all", "--from", &source.tarball(&members), "--apply"]).succeeds();
     assert!(home.snapshot(".claude").into_iter().chain(home.snapshot(".kiro")).eq(files));
 }
 
@@ -174,7 +164,7 @@ fn an_archive_cannot_write_outside_its_sessions_own_files() {
             "restore",
             "abc",
             "--from",
-            &tarball(&source, &[("manifest.json", manifest.as_bytes()), ("x", b"{}")]),
+            &source.tarball(&[("manifest.json", manifest.as_bytes()), ("x", b"{}")]),
             "--apply",
         ])
         .exits(3);

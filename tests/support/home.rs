@@ -59,6 +59,17 @@ impl Home {
         path
     }
 
+    /// Writes a `.tar.gz`, and gives its path.
+    pub fn tarball(&self, members: &[(&str, &[u8])]) -> String {
+        let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+        for (name, content) in members {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(content.len() as u64);
+            tar.append_data(&mut header, name, *content).unwrap();
+        }
+        self.write("made.tar.gz", tar.into_inner().unwrap().finish().unwrap()).to_str().unwrap().into()
+    }
+
     /// Every file under `relative`, for comparing before and after. Whether a report has filled the
     /// cache depends on the clock, so that folder counts only where it is the one asked for.
     pub fn snapshot(&self, relative: impl AsRef<Path>) -> BTreeMap<PathBuf, Vec<u8>> {
